@@ -11,6 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 UNLABELLED = -1
+ORIGINAL = "original_"  # before a label column's name: the column in which an export keeps the given labels
+IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # as `datasets` stores an image
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Columns:
 
     image: str = "image"
     label: str = "label"
-    label_values: pa.Array | None = None  # what stands for each class, where that is not its index
+    label_type: pa.DataType | None = None  # None: class ids with a list of names; else the labels themselves
     others: pa.Schema = field(default_factory=lambda: pa.schema([]))
     features: dict[str, Any] = field(default_factory=dict)  # Hugging Face features of `others`, where known
 
