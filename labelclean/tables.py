@@ -85,7 +85,7 @@ def _fold(name: str) -> str:
 
 
 def _find_header(text: str, hints: Collection[str]) -> Header | None:
-    best, best_score = None, (0, 0)
+    best, best_score, width_above = None, (0, 0), 0
     for number, line in enumerate(islice(LINE.finditer(text), HEADER_WITHIN), 1):
         candidates = []
         for separator in SEPARATORS:
@@ -96,7 +96,9 @@ def _find_header(text: str, hints: Collection[str]) -> Header | None:
         if not candidates:
             continue
         hits, width, separator, cells = max(candidates, key=lambda candidate: candidate[:2])
-        # A row of data may hold a hint by chance, so a later line must hold more of them, not more cells.
+        if hits == 1 and width == width_above:
+            hits = 0  # a row of data, with a class that happens to be called "label" or "file"
+        width_above = width
         if (score := (hits, min(width, 2))) > best_score:
             padded = line[0].count(f"{separator} ") >= len(cells) - 1 > 0
             best, best_score = Header(cells, separator, number, line.end(), padded), score
