@@ -17,22 +17,28 @@ def divide(view: View, options: Options) -> Division:
 
 
 def revise(
-    view: View, options: Options, clean: NDArray, divergence: NDArray, spare_small_classes: bool = False
+    view: View, options: Options, clean: NDArray, divergence: NDArray, by_class: bool = False
 ) -> tuple[NDArray, dict[str, NDArray]]:
     """Put a first clean set through the steadiness test and the kNN stage (Algorithm 1, lines 4 to 18).
 
-    With `spare_small_classes`, a row hears no more neighbours than its class has clean rows to offer.
+    `by_class` protects hard and small classes: a row is compared with the means of its own class, and hears no more
+    neighbours than its class has clean rows to offer.
     """
+    groups = view.labels if by_class else np.zeros_like(view.labels)
+
+    def total(values: NDArray) -> NDArray:
+        return np.bincount(groups, values)[groups]
+
     scores = {"divergence": divergence}
     removable = np.ones(len(clean), bool)
     if options.steadiness:
-        unsteadiness = scores["unsteadiness"] = measures.unsteadiness(view.history)
-        usual, fit, left = unsteadiness.mean(), 1 - divergence.mean(), 1 - view.progress
+        unsteadiness = scores["unsteadiness"] = measures.unsteadiness(view.history, options.unsteadiness)
+        size = np.bincount(groups)[groups]
+        usual, fit, left = total(unsteadiness) / size, 1 - total(divergence) / size, 1 - view.progress
         clean = clean & measures.at_most(unsteadiness, usual + usual * fit * left)
         removable = unsteadiness >= (usual + usual * fit) * left - measures.TINY
     if options.knn:
         k = max(1, round(options.knn_scale * np.sqrt(clean.sum())))
-        heard = np.clip(np.bincount(view.labels, clean)[view.labels], 1, k) if spare_small_classes else k
-        wins, loses, scores["neighbours"] = measures.neighbour_vote(view, clean, heard)
+        wins, loses, scores["neighbours"] = measures.neighbour_vote(view, clean, np.clip(total(clean), 1, k))
         clean = wins | (clean & ~(loses & removable))
     return clean, scores

@@ -17,10 +17,11 @@ SLACK = 1.5
 
 
 def divide(view: View, options: Options) -> Division:
-    odds = tssd.stream_odds(view, options, view.class_noise[view.labels])
+    # Where a class's wrong labels all come from one other class, its plain centre lies between the two.
+    odds = tssd.stream_odds(view, options, view.class_noise[view.labels], centre_weights=view.given_prob)
     clean, support, scores = tssd.distil(view, options, odds, by_class=True)
     divergence = measures.divergence(view.given_prob)
-    clean, later = adaptive.revise(view, options, clean, divergence, spare_small_classes=True)
+    clean, later = adaptive.revise(view, options, clean, divergence, by_class=True)
     if options.knn:
         support = (support + later["neighbours"]) / 2
     least = np.bincount(view.labels, minlength=len(view.class_noise)) * (1 - view.class_noise) ** SLACK

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import xlogy
 
+from labelclean.selection.options import Unsteadiness
 from labelclean.selection.view import View
 
 TINY = 1e-12
@@ -25,15 +26,21 @@ def divergence(given_prob: NDArray) -> NDArray:
     return np.clip(1 + (xlogy(p, p) - xlogy(1 + p, 1 + p)) / (2 * np.log(2)), 0, 1)
 
 
-def unsteadiness(history: NDArray) -> NDArray:
-    """The standard deviation of each row's divergence over recent epochs."""
-    return divergence(history).std(axis=0)
+def unsteadiness(history: NDArray, measure: Unsteadiness) -> NDArray:
+    """How far each row's divergence has strayed in recent epochs: from zero ("rms") or from its own mean ("std").
+
+    The method asks that a divergence stay small, and gives no formula. By "std" the steadiest rows of all are wrong
+    labels that the network rejects every time, and right labels that are still being learned look unsteady.
+    """
+    recent = divergence(history)
+    return recent.std(axis=0) if measure == "std" else np.sqrt((recent**2).mean(axis=0))
 
 
-def centre_similarity(view: View) -> NDArray:
-    """The cosine between each row's feature and the mean feature of its given class (TSSD, Eq. 2 and 3)."""
+def centre_similarity(view: View, weights: NDArray | None = None) -> NDArray:
+    """The cosine between each row's feature and the weighted mean feature of its given class (TSSD, Eq. 2 and 3)."""
     rows = len(view.labels)
-    members = csr_array((np.ones(rows, np.float32), view.labels, np.arange(rows + 1)))
+    weights = np.ones(rows) if weights is None else weights
+    members = csr_array((weights.astype(np.float32), view.labels, np.arange(rows + 1)))
     centres = members.T @ view.features
     centres /= np.maximum(np.linalg.norm(centres, axis=1, keepdims=True), TINY)
     cosine = np.empty(rows)
@@ -45,7 +52,7 @@ def centre_similarity(view: View) -> NDArray:
     return cosine
 
 
-def at_most(values: NDArray, limit: float) -> NDArray:
+def at_most(values: NDArray, limit: NDArray | float) -> NDArray:
     """`values <= limit`, also where the limit is a rounded mean of values that are all equal."""
     return values <= limit + TINY
 

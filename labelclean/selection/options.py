@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 # Where a score is cut: at 0.5, at the noise rate, or at the percentile that the noise rate names.
 Rule = Literal["half", "rate", "percentile"]
+Unsteadiness = Literal["rms", "std"]
 
 
 class Options(BaseModel):
@@ -20,5 +21,6 @@ class Options(BaseModel):
 
     # Read by adaptive and fused.
     steadiness: bool = True
+    unsteadiness: Unsteadiness = "rms"  # of the divergence over recent epochs
     knn: bool = True
     knn_scale: float = Field(0.25, gt=0, allow_inf_nan=False)  # k = knn_scale * sqrt(clean rows)

@@ -16,13 +16,15 @@ def divide(view: View, options: Options) -> Division:
     return division(view, *distil(view, options, stream_odds(view, options), by_class=False))
 
 
-def stream_odds(view: View, options: Options, noise: NDArray | None = None) -> dict[str, NDArray]:
+def stream_odds(
+    view: View, options: Options, noise: NDArray | None = None, centre_weights: NDArray | None = None
+) -> dict[str, NDArray]:
     """The log odds of being clean in each chosen stream, from one mixture per class (Eq. 4)."""
     doubts = {}
     if options.streams != "feature":
         doubts["loss"] = (measures.divergence if options.streams == "divergence" else measures.loss)(view.given_prob)
     if options.streams in ("both", "feature"):
-        doubts["feature"] = -measures.centre_similarity(view)
+        doubts["feature"] = -measures.centre_similarity(view, centre_weights)
     return {name: low_odds(doubt, view.labels, noise) for name, doubt in doubts.items()}
 
 
