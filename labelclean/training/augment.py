@@ -11,7 +11,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
-from torch.nn.functional import affine_grid, avg_pool2d, grid_sample
+from torch.nn.functional import avg_pool2d, pad
 from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 from torchvision.transforms.v2 import functional as tv
 
@@ -60,14 +60,16 @@ def _send(tensor: Tensor, device: torch.device) -> Tensor:
 
 # torchvision's own warps and sharpening build small tensors on the device, and each such copy waits for it.
 def _warp(pixels: Tensor, matrix: list[list[float]]) -> Tensor:
-    """Resample through an affine map from output to input, in pixels from the centre."""
+    """Take the nearest pixels through an affine map from output to input, measured from the centre."""
     height, width = pixels.shape[2:]
-    half = torch.tensor([width / 2, height / 2, 1])
-    theta = _send(torch.tensor(matrix) * half / half[:2, None], pixels.device)
-    with torch.autocast(pixels.device.type, enabled=False):
-        grid = affine_grid(theta[None], [1, 1, height, width], align_corners=False)
-        planes = pixels.reshape(1, -1, height, width).float()
-        return grid_sample(planes, grid, mode="nearest", align_corners=False).to(torch.uint8).view(pixels.shape)
+    centre_x, centre_y = (width - 1) / 2, (height - 1) / 2
+    x, y = torch.arange(width) - centre_x, torch.arange(height)[:, None] - centre_y
+    across, down = (a * x + b * y + c for a, b, c in matrix)
+    column, row = (across + centre_x).round().long(), (down + centre_y).round().long()
+    inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
+    source = _send(torch.where(inside, row * width + column, height * width).flatten(), pixels.device)
+    with_black = pad(pixels.flatten(2), (0, 1))
+    return with_black.gather(2, source.expand(*pixels.shape[:2], -1)).view(pixels.shape)
 
 
 def _rotate(pixels: Tensor, degrees: float) -> Tensor:
@@ -88,8 +90,8 @@ def _sharpen(pixels: Tensor, factor: float) -> Tensor:
 OPERATIONS: dict[str, Callable[[Tensor, float], Tensor]] = {
     "ShearX": lambda x, s: _warp(x, [[1, 0.3 * s, 0.15 * s * x.shape[2]], [0, 1, 0]]),
     "ShearY": lambda x, s: _warp(x, [[1, 0, 0], [0.3 * s, 1, 0.15 * s * x.shape[3]]]),
-    "TranslateX": lambda x, s: _warp(x, [[1.0, 0, -int(150 / 331 * s * x.shape[3])], [0, 1, 0]]),
-    "TranslateY": lambda x, s: _warp(x, [[1.0, 0, 0], [0, 1, -int(150 / 331 * s * x.shape[2])]]),
+    "TranslateX": lambda x, s: _warp(x, [[1, 0, -int(150 / 331 * s * x.shape[3])], [0, 1, 0]]),
+    "TranslateY": lambda x, s: _warp(x, [[1, 0, 0], [0, 1, -int(150 / 331 * s * x.shape[2])]]),
     "Rotate": lambda x, s: _rotate(x, 30 * s),
     "Brightness": lambda x, s: tv.adjust_brightness(x, 1 + 0.9 * s),
     "Color": lambda x, s: tv.adjust_saturation(x, 1 + 0.9 * s),
