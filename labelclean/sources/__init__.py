@@ -1,24 +1,201 @@
 """Open any kind of dataset as a `Source`."""
 
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from labelclean.sources.base import UNLABELLED, Source
-from labelclean.sources.folder import open_class_folders
-from labelclean.sources.walk import list_images, no_such_path, walk
+from labelclean.errors import LabelcleanError
+from labelclean.sources import hub, label_files
+from labelclean.sources.base import UNLABELLED, Choices, Source
+from labelclean.sources.embedded import Reach, image_columns, open_tables
+from labelclean.sources.folder import FileSource, open_class_folders
+from labelclean.sources.labels import check_classes
+from labelclean.sources.listed import metadata_files, open_label_file, open_metadata
+from labelclean.sources.objects import open_object, open_stored
+from labelclean.sources.rows import ChunkCache, ParquetRows, Rows
+from labelclean.sources.shards import is_saved_dataset, parquet_splits, saved_splits
+from labelclean.sources.splits import TRAIN
+from labelclean.sources.walk import Listing, as_text, is_run_folder, list_images, no_such_path, walk
+
+if TYPE_CHECKING:
+    from datasets import Dataset, DatasetDict
 
 __all__ = ["UNLABELLED", "Source", "list_images", "open_source", "reopen"]
 
 
-def open_source(source: Any, *, splits: Any = None, keep_in: Path | None = None, **choices: Any) -> Source:
-    path = Path(source)
-    if not path.exists():
-        raise no_such_path(path)
-    opened = open_class_folders(path.resolve(), walk(path, keep_in))
-    opened.keep_splits(splits)
-    opened.spec = {"kind": "local", "path": str(path.resolve()), "splits": splits}
+def open_source(
+    source: "str | Path | Dataset | DatasetDict",
+    *,
+    image_column: str | None = None,
+    label_column: str | None = None,
+    split_column: str | None = None,
+    splits: Sequence[str] | None = None,
+    config: str | None = None,
+    revision: str | None = None,
+    image_root: str | Path | None = None,
+    keep_in: Path | None = None,
+) -> Source:
+    """Open a folder, a file, a Hub id or a `datasets` object, and check that its labels can be judged.
+
+    `image_root` is the folder that holds the images which a table lists, if the table lies elsewhere.
+    `keep_in` is the run folder: it is never read as data, and it gets a copy of a source that is a Python object.
+    """
+    root = str(Path(image_root).expanduser().resolve()) if image_root else None
+    wanted = [splits] if isinstance(splits, str) else list(splits) if splits else None
+    choices = Choices(image_column, label_column, split_column, wanted, config, revision, root)
+    opened: Source
+    if not isinstance(source, str | os.PathLike):
+        opened = open_object(source, choices, keep_in and Path(keep_in))
+    elif repo_id := _hub_id(source):
+        opened, choices = hub.open_hub(repo_id, choices)
+        opened.spec = {"kind": "hub", "repo_id": repo_id}
+    else:
+        opened = _open_local(Path(source).expanduser(), choices, keep_in and Path(keep_in))
+    opened.spec["choices"] = {name: value for name, value in asdict(choices).items() if value is not None}
+    check_classes(opened)
     return opened
 
 
 def reopen(spec: dict[str, Any], run: Path, moved_to: str | Path | None = None) -> Source:
-    return open_source(moved_to or spec["path"], splits=spec["splits"], keep_in=run)
+    """Open the source that a run describes, or the same dataset in another place. The run may be anyone's."""
+    choices = _checked_choices(spec, run)
+    opened: Source
+    if moved_to is not None:
+        path = Path(moved_to).expanduser()
+        opened = _open_local(path, _moved(choices, spec, path), run)
+    elif spec["kind"] == "local":
+        # Windows would log in to a server that someone else's run folder names.
+        if os.name == "nt" and any(
+            place.startswith(("\\\\", "//")) for place in (spec["path"], choices.image_root or "")
+        ):
+            raise LabelcleanError(f"The dataset is on the network, at {spec['path']}. Confirm that with --source.")
+        if not Path(spec["path"]).exists():
+            raise LabelcleanError(f"The dataset is no longer at {spec['path']}. Give its new place with --source.")
+        opened = _open_local(Path(spec["path"]), choices, run)
+    elif spec["kind"] == "hub":
+        opened = hub.open_hub(spec["repo_id"], choices)[0]
+    elif spec["kind"] == "stored":
+        opened = open_stored(spec, run, choices)
+    else:
+        raise LabelcleanError("This run was made from a Python object. Save that to disk, and give it with --source.")
+    opened.spec = spec | opened.spec
+    return opened
+
+
+def _checked_choices(spec: Any, run: Path) -> Choices:
+    needs: dict[str, dict[str, type]] = {
+        "local": {"path": str},
+        "hub": {"repo_id": str},
+        "stored": {"name": str, "folder": str, "parts": list},
+        "object": {},
+    }
+    try:
+        choices = Choices(**spec.get("choices", {}))
+        texts = [value for name, value in asdict(choices).items() if name != "splits" and value is not None]
+        if all(isinstance(text, str) for text in [*texts, *(choices.splits or ())]) and all(
+            isinstance(spec[key], kind) for key, kind in needs[spec["kind"]].items()
+        ):
+            return choices
+    except (AttributeError, KeyError, TypeError):
+        pass
+    raise LabelcleanError(f"The description of the source in {run / 'run.json'} is damaged. Run labelclean again.")
+
+
+def _moved(choices: Choices, spec: dict[str, Any], path: Path) -> Choices:
+    """The choices for a local copy. Images that are not where they were have moved along with their table."""
+    root = choices.image_root
+    if root and spec["kind"] == "local" and not Path(root).exists():
+        root = os.path.normpath(path.resolve() / os.path.relpath(root, spec["path"]))
+    return replace(choices, image_root=root, revision=None, config=choices.config if path.is_dir() else None)
+
+
+def _hub_id(source: str | os.PathLike[str]) -> str | None:
+    """The Hub id that `source` is, unless it is a local path or looks like a mistyped one."""
+    if not isinstance(source, str):
+        return None
+    for prefix in hub.PREFIXES:
+        if source.startswith(prefix):
+            return source.removeprefix(prefix).rstrip("/")
+    if not hub.REPO_ID.fullmatch(source) or source.lower().endswith(label_files.SUFFIXES):
+        return None
+    owner, name = source.split("/")
+    near = get_close_matches(owner, [entry.name for entry in Path.cwd().iterdir()])
+    return None if Path(owner).exists() or any(Path(folder, name).exists() for folder in near) else source
+
+
+def _open_local(path: Path, choices: Choices, run: Path | None) -> Source:
+    if not path.exists():
+        error = no_such_path(path)
+        if len(path.parts) <= 2 and not path.is_absolute() and not path.suffix and "Did you mean" not in str(error):
+            raise LabelcleanError(f"{error} A Hub dataset is given as owner/name, or {hub.PREFIXES[0]}owner/name.")
+        raise error
+    if choices.revision:
+        raise LabelcleanError(f"{path} is on this machine, and only a Hub dataset has a --revision.")
+    # A file may be a link into a cache, as the Hub's are: its images lie beside the link.
+    path = path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    source = _open_folder(path, choices, run) if path.is_dir() else _open_file(path, choices, run)
+    if isinstance(source, FileSource):
+        source.keep_splits(choices.splits)
+    source.spec = {"kind": "local", "path": os.fspath(path)}
+    return source
+
+
+def _open_file(path: Path, choices: Choices, run: Path | None) -> Source:
+    if path.suffix.lower() not in label_files.SUFFIXES or not path.is_file():
+        raise LabelcleanError(
+            f"{path} is not a dataset. Give a folder (unpack an archive first), a Parquet file, or labels as "
+            "CSV, JSON lines or a .txt list."
+        )
+    if path.suffix.lower() == ".parquet":
+        rows = ParquetRows(path, ChunkCache())
+        if image_columns(rows.schema, rows.features):
+            return open_tables(as_text(path.stem), {TRAIN: [rows]}, choices, _reach(path.parent, choices))
+    return open_label_file(path, choices, run)
+
+
+def _open_folder(root: Path, choices: Choices, run: Path | None) -> Source:
+    if run and run.resolve() == root:
+        raise LabelcleanError(f"{root} is the source, which is only ever read. Choose another folder with --output.")
+    if is_run_folder({entry.name for entry in root.iterdir()}):
+        raise LabelcleanError(f"{root} is a run folder. Give the dataset itself.")
+    source: Source | None
+    if is_saved_dataset(root):
+        source = open_tables(as_text(root.name), saved_splits(root), choices, _reach(root, choices))
+    else:
+        listing = walk(root, run)
+        source = _open_parquet(root, listing, choices)
+        if source is None and metadata_files(listing) and listing.images:
+            source = open_metadata(root, listing, choices)
+        elif source is None:
+            if choices.image_column or choices.label_column or choices.split_column:
+                raise LabelcleanError(f"{root} has no metadata file, and so no columns. Give the table as the source.")
+            source = open_class_folders(root, listing)
+    source.folders = [root]
+    return source
+
+
+def _open_parquet(root: Path, listing: Listing, choices: Choices) -> Source | None:
+    """The folder's Parquet files, if they hold images and it is no image folder (a card may have a few figures)."""
+    cache = ChunkCache()
+    files = [file for file in listing.others if file.lower().endswith(".parquet")]
+    if not files or metadata_files(listing) or len({path.rpartition("/")[0] for path in listing.images}) > 1:
+        return None
+    parts = {file: ParquetRows(root / file, cache) for file in files}
+    files = [file for file, rows in parts.items() if image_columns(rows.schema, rows.features)]
+    if not files:
+        return None
+    names = parquet_splits(root, files, choices.config)
+    by_split: dict[str, list[Rows]] = {as_text(split): [parts[file] for file in names[split]] for split in names}
+    source = open_tables(as_text(root.name), by_split, choices, _reach(root, choices))
+    unread = len(listing.images) + len(listing.others) - len({file for files in names.values() for file in files})
+    source.skipped = dict(Counter(source.skipped) + listing.skipped + Counter({"not a shard of the dataset": unread}))
+    source.warnings += listing.warnings
+    return source
+
+
+def _reach(home: Path, choices: Choices) -> Reach:
+    return Reach(home, [home, *([Path(choices.image_root)] if choices.image_root else [])])

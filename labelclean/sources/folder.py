@@ -10,10 +10,10 @@ import pyarrow as pa
 
 from labelclean.errors import LabelcleanError
 from labelclean.sources.base import UNLABELLED, Source
-from labelclean.sources.splits import TRAIN, chosen_splits, look_like_splits, split_name, standard_split
+from labelclean.sources.splits import NOT_ASKED_FOR, TRAIN, chosen_splits, look_like_splits, split_names, standard_split
 from labelclean.sources.walk import NOT_AN_IMAGE, Listing, as_text, read_file
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".txt")
 
 
 @dataclass(kw_only=True)
@@ -32,7 +32,7 @@ class FileSource(Source):
         chosen = chosen_splits(self.splits, asked)
         rows = [row for row, split in enumerate(self.splits) if split in chosen]
         if len(rows) < len(self):
-            self.skipped["in a split that was not asked for"] = len(self) - len(rows)
+            self.skipped[NOT_ASKED_FOR] = len(self) - len(rows)
             self.ids, self.splits, self.paths = (
                 [column[row] for row in rows] for column in (self.ids, self.splits, self.paths)
             )
@@ -61,7 +61,7 @@ def open_class_folders(root: Path, listing: Listing) -> FileSource:
         raise LabelcleanError(f"All images lie in one class folder. If {inner} holds the classes, give that folder.")
 
     index: dict[str | None, int] = {name: number for number, name in enumerate(classes)}
-    split_of = {top: as_text(split_name(top)) for top in subfolders}
+    split_of = {top: as_text(split) for top, split in split_names(subfolders).items()}
     return FileSource(
         name=as_text(root.name),
         spec={},
@@ -87,7 +87,7 @@ def _empty_classes(listing: Listing, tops: Iterable[str], depth: int) -> set[str
 def _no_classes(root: Path, listing: Listing) -> str:
     if not listing.images:
         return f"There are no images in {root}. Expected one folder of images for each class."
-    tables = [name for name in listing.others if name.lower().endswith(TABLE_SUFFIXES)]
+    tables = [name for suffix in TABLE_SUFFIXES for name in listing.others if name.lower().endswith(suffix)]
     cure = f"If {root / tables[0]} holds the labels, give that file." if tables else "Put each class in a folder."
     return f"The images in {root} have no labels: they are not in class folders. {cure}"
 

@@ -1,11 +1,13 @@
 """The names of splits, and telling split folders from class folders."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 
 from labelclean.errors import LabelcleanError, did_you_mean
 
 TRAIN = "train"
+NOT_ASKED_FOR = "in a split that was not asked for"
 SPELLINGS = {
     "train": "train",
     "training": "train",
@@ -31,6 +33,13 @@ def split_name(name: str) -> str:
     return standard_split(name) or name
 
 
+def split_names(names: Collection[str]) -> dict[str, str]:
+    """The standard name of each of a dataset's splits, except where that would merge two, as `dev` and `val`."""
+    uses = Counter(map(split_name, names))
+    keeps_own = {name for name in names if uses[split_name(name)] > 1 and split_name(name) != TRAIN}
+    return {name: name if name in keeps_own else split_name(name) for name in names}
+
+
 def split_in_file_name(stem: str) -> str | None:
     """The split that a name such as `cifar-train-0` or `val_filelist` mentions, if it mentions exactly one."""
     found = {SPELLINGS[word] for word in re.findall("[a-z]+", stem.lower()) if word in SPELLINGS}
@@ -46,8 +55,8 @@ def look_like_splits(names: Collection[str]) -> bool:
 def chosen_splits(present: Iterable[str], asked: Sequence[str] | None) -> set[str]:
     present = set(present)
     for name in asked or ():
-        if split_name(name) not in present:
+        if name not in present and split_name(name) not in present:
             raise LabelcleanError(
                 f"There is no split {name!r}. The splits are {', '.join(sorted(present))}.{did_you_mean(name, present)}"
             )
-    return {split_name(name) for name in asked} if asked else present
+    return {name if name in present else split_name(name) for name in asked} if asked else present

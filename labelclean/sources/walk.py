@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -28,12 +28,16 @@ class Listing:
     warnings: list[str] = field(default_factory=list)
 
 
-def walk(root: Path, run: Path | None = None) -> Listing:
-    """List `root`, without hidden files and run folders. Links are followed, and no folder is entered twice."""
+def walk(root: Path, run: Path | None = None, only: Collection[str] | None = None) -> Listing:
+    """List `root`, without hidden files and run folders. Links are followed, and no folder is entered twice.
+
+    `only` names the top folders to list, with "" for the files beside them.
+    """
     root = root.resolve()
     run = run and run.resolve()
     listing = Listing()
     entered: set[Path] = set()
+    leaving = ""  # the first link that leads out of the root
     # Linked folders wait at the far end, so that an image is known by its real place where it has one.
     waiting = deque([("", root)])
     while waiting:
@@ -59,14 +63,21 @@ def walk(root: Path, run: Path | None = None) -> Listing:
         for entry in entries:
             name, is_link = entry.name, entry.is_symlink()
             is_folder = os.path.isdir(entry) if is_link else entry.is_dir()  # noqa: PTH112 (never raises)
+            if only is not None and not prefix and (name if is_folder else "") not in only:
+                continue
             if name.startswith(".") or name.lower() in SYSTEM_NAMES:
                 listing.skipped[HIDDEN] += _count_files(folder / name) if is_folder and not is_link else 1
-            elif not is_folder:
+                continue
+            if is_link and not leaving and not Path(os.path.realpath(entry)).is_relative_to(root):
+                leaving = as_text(prefix + name)
+            if not is_folder:
                 (listing.images if images.has_image_suffix(name) else listing.others).append(prefix + name)
             elif is_link:
                 waiting.append((f"{prefix}{name}/", (folder / name).resolve()))
             else:
                 waiting.appendleft((f"{prefix}{name}/", folder / name))
+    if leaving:
+        listing.warnings.append(f"Links such as {leaving!r} lead out of the folder. Their images count as its own.")
     for paths in (listing.images, listing.others, listing.folders):
         paths.sort()
     return listing

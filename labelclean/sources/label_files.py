@@ -1,0 +1,132 @@
+"""Read the files that pair image paths with labels: CSV, JSON lines, Parquet and `path label` lists."""
+
+import json
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from labelclean import images, tables
+from labelclean.errors import LabelcleanError
+from labelclean.sources import labels
+from labelclean.sources.base import Choices
+from labelclean.sources.rows import damage_in, features_of
+
+PATH_NAMES = (  # the likeliest first
+    *("file_name", "filename", "image_path", "img_path", "file_path", "filepath", "path", "file", "fname"),
+    *("image", "img", "image_file", "image_name", "image_id", "id"),
+)
+SUFFIXES = (".csv", ".tsv", ".txt", ".lst", ".list", ".jsonl", ".parquet")
+CLASS_NAME_FILES = ("synsets.txt", "category_names_eng.txt")  # of WebVision and Clothing1M: line n names class n
+_IMAGE = rf"(?i:{'|'.join(map(re.escape, images.SUFFIXES))})"
+_MENTIONS_IMAGE = re.compile(rf"{_IMAGE}(?![^\s,;|\"])")
+_LIST_LINE = re.compile(rf"\"?(.*{_IMAGE})\"?(?:\s*([,;|\s])\s*(.*))?")
+
+
+@dataclass
+class LabelFile:
+    path: Path
+    table: pa.Table
+    lines: list[int] | None = None  # of each row, in a text file
+    features: dict[str, Any] = field(default_factory=dict)
+    is_text: bool = False  # every cell is text, whatever it stands for
+
+    def where(self, row: int) -> str:
+        return f"{self.path}, line {self.lines[row]}" if self.lines else f"{self.path}, row {row + 1}"
+
+
+def read_label_file(path: Path, choices: Choices) -> LabelFile:
+    if path.suffix.lower() == ".parquet":
+        with damage_in(path), pq.ParquetFile(path) as file:
+            return LabelFile(path, file.read(), features=features_of(file.schema_arrow))
+    lines = [(number, line.strip()) for number, line in enumerate(re.split("\r\n?|\n", tables.read_text(path)), 1)]
+    lines = [(number, line) for number, line in lines if line.strip(",;|\t ")]
+    if not lines:
+        raise LabelcleanError(f"{path} is empty.")
+    if path.suffix.lower() == ".jsonl":
+        return _json_lines(path, lines)
+    named = [name for name in (choices.image_column, choices.label_column, choices.split_column) if name]
+    hints = [*PATH_NAMES, *labels.LABEL_NAMES, *labels.SPLIT_NAMES, *named]
+    # A header is a line of several cells above the first image. Without one, the file is a list.
+    first = next((at for at, (_, line) in enumerate(lines) if _is_entry(line)), None)
+    if first is not None and not any(_is_header(line, hints) for _, line in lines[:first]):
+        return _list(path, lines[first:])
+    frame = tables.read_table(path, hints)
+    table = pa.table({name: pa.array(frame[name], pa.string()) for name in frame.columns})
+    return LabelFile(path, table, frame.index.tolist(), is_text=True)
+
+
+def path_column(file: LabelFile, asked: str | None) -> str:
+    """The column that the user named, the one that holds image paths, or the one with the likeliest name."""
+    table = file.table
+    if asked:
+        return labels.named_column(asked, table.column_names)
+    by_name = {labels.fold(name): name for name in table.column_names}
+    if "file_name" in by_name:
+        return by_name["file_name"]
+    with_paths = [
+        name
+        for name in table.column_names
+        if any(isinstance(cell, str) and _is_local_image(cell) for cell in table[name][:20].to_pylist())
+    ]
+    named = [by_name[name] for name in PATH_NAMES if name in by_name]
+    return labels.only_column("image", with_paths or named[:1], table.column_names)
+
+
+def _is_local_image(cell: str) -> bool:
+    return images.has_image_suffix(cell.strip()) and "://" not in cell
+
+
+def _is_entry(line: str) -> bool:
+    return not line.startswith("# ") and bool(_MENTIONS_IMAGE.search(line))
+
+
+def _is_header(line: str, hints: list[str]) -> bool:
+    cells = [labels.fold(cell.strip('" ')) for cell in re.split("[,;|\t]", line) if cell.strip('" ')]
+    return len(cells) > 2 or (len(cells) == 2 and not set(cells).isdisjoint(map(labels.fold, hints)))
+
+
+def _list(path: Path, lines: list[tuple[int, str]]) -> LabelFile:
+    """Lines of a path and a label. Either may hold spaces, since the path ends with an image suffix."""
+    lines = [(number, line) for number, line in lines if not line.startswith("# ")]
+    paths, names = [], []
+    for number, line in lines:
+        match = _LIST_LINE.fullmatch(line.rstrip(",;|\t "))
+        if not match:
+            raise LabelcleanError(f"{path}, line {number}: expected an image's path and its label, not {line[:80]!r}.")
+        image, separator, label = match.groups("")
+        if len(label) > 1 and label[0] == label[-1] == '"' and '"' not in label[1:-1]:
+            label = label[1:-1]
+        elif separator.strip(" ") and separator in label:
+            raise LabelcleanError(f"{path}, line {number}: more than a path and a label. Add a header line.")
+        paths.append(image)
+        names.append(label)
+    column = labels.typed_from_text(pa.chunked_array([names], pa.string()))
+    features = {}
+    for name in CLASS_NAME_FILES:
+        if pa.types.is_integer(column.type) and path.with_name(name).is_file():
+            classes = [line.strip() for line in tables.read_text(path.with_name(name)).strip().splitlines()]
+            if len(set(classes)) == len(classes):
+                features = {"label": {"_type": "ClassLabel", "names": classes}}
+    return LabelFile(path, pa.table({"file_name": paths, "label": column}), [number for number, _ in lines], features)
+
+
+def _json_lines(path: Path, lines: list[tuple[int, str]]) -> LabelFile:
+    rows = []
+    for number, line in lines:
+        try:
+            rows.append(json.loads(line))
+        except (ValueError, RecursionError):
+            rows.append(None)
+        if not isinstance(rows[-1], dict) or not rows[-1]:
+            raise LabelcleanError(f"{path}, line {number}: expected one JSON object, not {line[:80]!r}.")
+    columns = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        try:
+            columns[name] = pa.array([None if row.get(name) == "" else row.get(name) for row in rows])
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            raise LabelcleanError(f"{path}: the values of {name!r} are not all of one type.") from None
+    return LabelFile(path, pa.table(columns), [number for number, _ in lines])
