@@ -39,7 +39,7 @@ def write_folders(plan: Plan, folder: Path) -> Written:
         prefix = "" if flat else f"{split}/"
         (home := folder / prefix).mkdir(exist_ok=True)
         if (plan.splits[split]["label"] != UNLABELLED).any():
-            class_folders = _make_class_folders(home, plan.classes)
+            class_folders = make_class_folders(home, plan.classes)
         files = _Files(home)
         with (home / METADATA).open("wb") as file, pq.ParquetWriter(file, layout.schema) as writer:
             for _, batch in batches:
@@ -101,7 +101,7 @@ def _is_flat(plan: Plan) -> bool:
     return not all(standard_split(top) and top not in plan.classes for top in tops)
 
 
-def _make_class_folders(home: Path, classes: list[str]) -> list[str]:
+def make_class_folders(home: Path, classes: list[str]) -> list[str]:
     """A folder for every class, empty ones too, so that no class id shifts."""
     folders = [safe_name(name) for name in classes]
     for number in sorted(range(len(classes)), key=lambda number: folders[number] != classes[number]):
