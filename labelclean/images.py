@@ -106,7 +106,8 @@ def thumbnail(data: bytes, size: int) -> bytes:
     image.thumbnail((size, size))
     image.info.clear()
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=85)
+    # Tiny images are shown enlarged, where every artefact would show.
+    image.save(buffer, "JPEG", quality=85 if max(image.size) > 128 else 98, subsampling=0)
     return buffer.getvalue()
 
 
