@@ -40,21 +40,20 @@ function probability({ label, prob }, index, actions) {
   bar.style.width = `${100 * prob}%`;
   const key = String(index + 1);
   const content = [bar, h("kbd", {}, key), h("span", {}, label), h("b", {}, percent(prob))];
-  return h("button", { class: "likely", "data-key": key, click: () => actions.label(label) }, content);
+  return h("button", { class: "likely", title: label, "data-key": key, click: () => actions.label(label) }, content);
 }
 
 export function largeView(item, meaning, actions) {
   const facts = [
-    ["Reason", h("span", {}, h("b", {}, words(item.reason)), meaning && `: ${meaning}`)],
-    ["Given label", item.clean_prob !== null && `${percent(item.clean_prob)} likely to be right`],
+    ["Given is right", item.clean_prob !== null && percent(item.clean_prob)],
     ["Classifier", item.predicted],
     ["Split", item.split],
   ].filter(([, value]) => value);
   const tools = [
     keyButton("a", "Accept", actions.accept, "primary"),
-    keyButton("k", "Keep given", actions.keep),
+    keyButton("k", "Keep", actions.keep),
     keyButton("d", "Drop", actions.drop),
-    keyButton("c", "Other class", actions.other),
+    keyButton("c", "Class…", actions.other),
     keyButton("u", "Undo", actions.undo, "when-large"),
   ];
   return [
@@ -68,7 +67,9 @@ export function largeView(item, meaning, actions) {
       picture(item.row, "large"),
       h("div", { class: "facts" },
         h("div", {}, item.likely.map((entry, index) => probability(entry, index, actions))),
-        h("dl", {}, facts.flatMap(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]))),
+        h("div", {},
+          h("p", {}, h("b", {}, words(item.reason)), " ", h("span", { class: "muted" }, meaning)),
+          h("dl", {}, facts.flatMap(([name, value]) => [h("dt", {}, name), h("dd", { title: value }, value)])))),
       evidence(item.row, rivals(item), { withDuplicates: true })),
     h("div", { class: "actions" }, tools),
   ];

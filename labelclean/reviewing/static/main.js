@@ -17,7 +17,7 @@ async function openMode(mode) {
 function keyName(event) {
   if (event.altKey) return "";
   if (event.ctrlKey || event.metaKey) return event.key === "z" ? "u" : "";
-  // By the Shift key and not by the letter's case, so that Caps Lock cannot accept a whole page.
+  // By the Shift key and not by the letter's case, so that Caps Lock cannot accept a whole screen.
   return /^[a-z]$/i.test(event.key) ? (event.shiftKey ? "Shift+" : "") + event.key.toLowerCase() : event.key;
 }
 

@@ -6,7 +6,7 @@ const SHOWN = 50;
 const dialog = $("#picker");
 const input = dialog.querySelector("input");
 const list = $("#matches");
-const fold = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[\s_]+/g, " ").toLowerCase();
+const fold = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").replace(/[\s_/-]+/g, " ").toLowerCase();
 
 let classes = [];
 let first = [];

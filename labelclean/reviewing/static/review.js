@@ -27,7 +27,9 @@ export function setUpReview(run) {
   $("#previous").onclick = () => load(page.previous);
   $("#next").onclick = () => load(page.next);
   $("#undo").onclick = undo;
-  $("#accept-page").onclick = acceptPage;
+  $("#accept-seen").onclick = acceptSeen;
+  grid.onscroll = offerBulk;
+  new ResizeObserver(offerBulk).observe(grid);
   grid.onclick = ({ target, detail }) => {
     const index = [...grid.children].indexOf(target.closest(".card"));
     if (index < 0) return;
@@ -86,19 +88,30 @@ function setFocus(index) {
 }
 
 function render() {
-  const open = page.rows.filter((item) => !item.reviewed).length;
   const range = `${count(page.before + 1)}–${count(page.before + page.rows.length)} of ${count(page.total)}`;
   $("#position").textContent = current() ? range : "";
   $("#previous").disabled = page.previous === null;
   $("#next").disabled = page.next === null;
   $("#undo").disabled = !past.length;
-  $("#accept-page").disabled = !open;
-  $("#accept-page span").textContent = open < page.rows.length ? `Accept the other ${open}` : `Accept these ${open}`;
   $("#empty h2").textContent = $("#filters").elements.unreviewed.checked ? "Nothing is left to review here" : "No image matches";
   $("#empty").hidden = Boolean(current());
-  grid.hidden = $("#detail").hidden = $("#accept-page").hidden = !current();
+  grid.hidden = $("#detail").hidden = $("#accept-seen").hidden = !current();
   $("#detail").replaceChildren(...(current() ? largeView(current(), meanings[current().reason], actions) : []));
   zoom(isLarge());
+  offerBulk();
+}
+
+// The unreviewed cards down to the last whole one on screen: what nobody could see must not count as reviewed.
+function seen() {
+  if (isLarge()) return [];
+  const { bottom } = grid.getBoundingClientRect();
+  return page.rows.filter((item, i) => !item.reviewed && grid.children[i].getBoundingClientRect().bottom <= bottom + 1);
+}
+
+function offerBulk() {
+  const number = seen().length;
+  $("#accept-seen").disabled = !number;
+  $("#accept-seen span").textContent = number === 1 ? "Accept this one" : `Accept these ${number || ""}`;
 }
 
 function move(step) {
@@ -146,19 +159,21 @@ function decide(change) {
   else turnPage();
 }
 
-function acceptPage() {
-  if (!ready()) return;
-  const open = page.rows.filter((item) => !item.reviewed);
-  judge(open, {});
-  toast(`Accepted ${open.length}. U takes it back.`);
-  turnPage();
+function acceptSeen() {
+  const items = seen();
+  if (!ready() || !items.length) return;
+  judge(items, {});
+  toast(`Accepted ${items.length}. Undo takes it back.`);
+  const next = page.rows.findIndex((item) => !item.reviewed);
+  if (next < 0) return turnPage();
+  grid.children[next].scrollIntoView({ block: "start" });
+  setFocus(next);
 }
 
 function undo() {
   if (!ready() || !past.length) return;
   const last = past.pop();
-  const returning = last.page !== page;
-  if (returning) {
+  if (last.page !== page) {
     // Back to the page as it was, since loading it again would leave out the rows reviewed since.
     page = last.page;
     setFilters(last.filters);

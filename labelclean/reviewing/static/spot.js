@@ -63,16 +63,16 @@ function showResult() {
 function question(item, index) {
   return [
     h("div", { class: "title" },
-      h("div", {}, h("h2", {}, "Is this ", h("b", {}, item.drawn), "?"), h("p", { class: "muted", id: "spot-so-far" })),
-      h("span", { class: "tag" }, `${count(index + 1)} of ${count(sample.length)}`),
-      h("button", { class: "quiet", click: draw }, "New sample")),
+      h("div", {}, h("h2", {}, "Is this ", h("b", {}, item.drawn), "?")),
+      h("span", { class: "tag" }, `${count(index + 1)} of ${count(sample.length)}`)),
     h("div", { class: "body", "data-id": item.id },
       picture(item.row, "large"),
       evidence(item.row, [["Examples of", item.drawn]], { withDuplicates: false })),
+    h("div", { class: "so-far" }, h("p", { id: "spot-so-far" }), h("button", { class: "quiet", click: draw }, "New sample")),
     h("div", { class: "actions" },
       keyButton("a", "Yes", () => answer(item, item.drawn), "primary"),
-      keyButton("c", "No, other class", () => pickClass([], (label) => answer(item, label))),
-      keyButton("d", "No, drop it", () => answer(item, null)),
+      keyButton("c", "No, it is…", () => pickClass([], (label) => answer(item, label))),
+      keyButton("d", "No, drop", () => answer(item, null)),
       keyButton("u", "Undo", undo)),
   ];
 }
