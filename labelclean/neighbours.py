@@ -1,4 +1,6 @@
-"""Nearest neighbours by cosine similarity: exact while that is quick, then through an inverted-file index."""
+"""Nearest neighbours by cosine similarity: exact while that is quick, then through a graph index (HNSW)."""
+
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,8 +10,8 @@ Neighbours = tuple[NDArray[np.float32], NDArray[np.int32]]
 
 EXACT_UP_TO = 30_000  # rows or queries; with few of either, building an index costs more than it saves
 BLOCK = 2**23  # similarities held at once
-CELL_ROWS = 384  # cells keep this size as the data grows, so a query scans the same number of rows at any scale
-CELLS_PROBED = 12
+LINKS = 16  # of each row in the graph
+BREADTH = 64  # candidates followed at once, in building it and in searching it
 
 
 def nearest(
@@ -58,22 +60,17 @@ def _indexed(features: NDArray[np.float32], queries: NDArray[np.float32], k: int
     import faiss
 
     width = features.shape[1]
-    cells = max(1, len(features) // CELL_ROWS)
-    centres = faiss.IndexFlatIP(width)
-    half_precision = faiss.ScalarQuantizer.QT_fp16
-    inverted = faiss.IndexIVFScalarQuantizer(centres, width, cells, half_precision, faiss.METRIC_INNER_PRODUCT, False)
-    inverted.cp.seed = seed % 2**31
-    inverted.cp.niter, inverted.cp.max_points_per_centroid = 8, 48
-    inverted.train(features)
-    inverted.add(features)
-    inverted.nprobe = min(cells, max(CELLS_PROBED, 4 * k // CELL_ROWS))
-    inverted.max_codes = 4 * inverted.nprobe * CELL_ROWS  # a huge cell of copies must not make the search quadratic
+    graph: Any = faiss.index_factory(width, f"HNSW{LINKS},SQfp16", faiss.METRIC_INNER_PRODUCT)
+    graph.hnsw.rng = faiss.RandomGenerator(seed % 2**31)  # type: ignore[attr-defined]
+    graph.hnsw.efConstruction, graph.hnsw.efSearch = BREADTH, max(BREADTH, k // 2)
+    graph.train(features)
+    graph.add(features)
 
     similarity, index = _empty(len(queries), k)
     step = max(64, BLOCK // max(width, k))
     for start in range(0, len(queries), step):
         block = slice(start, start + step)
-        similarity[block], index[block] = inverted.search(queries[block], k)
-    short = np.flatnonzero(index[:, -1] < 0)  # the probed cells held fewer than k rows
+        similarity[block], index[block] = graph.search(queries[block], k)
+    short = np.flatnonzero(index[:, -1] < 0)  # the search reached fewer than k rows, as it can among copies
     similarity[short], index[short] = _exact(features, queries[short], k)
     return similarity, index

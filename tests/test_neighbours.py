@@ -45,9 +45,8 @@ def test_a_row_among_many_copies_is_not_its_own_neighbour():
     assert (index != np.arange(40)[:, None]).all()
 
 
-def test_the_index_finds_nearly_all_true_neighbours_and_repeats(indexed, monkeypatch):
-    monkeypatch.setattr(neighbours, "CELL_ROWS", 50)  # 120 cells, of which a tenth are probed
-    features = clustered(6000)
+def test_the_index_finds_nearly_all_true_neighbours_and_repeats(indexed):
+    features = clustered(4000)
     similarity, index = nearest(features, 10, seed=1)
     truth = np.argsort(-(features[:300] @ features.T), axis=1)[:, 1:11]
     assert (index[:300, :, None] == truth[:, None]).any(axis=2).mean() > 0.97
@@ -56,8 +55,8 @@ def test_the_index_finds_nearly_all_true_neighbours_and_repeats(indexed, monkeyp
     assert np.array_equal(index, nearest(features, 10, seed=1)[1])
 
 
-def test_the_index_returns_k_distinct_rows_even_from_small_cells(indexed, monkeypatch):
-    monkeypatch.setattr(neighbours, "CELLS_PROBED", 1)
+def test_the_index_returns_k_distinct_rows_even_from_a_sparse_graph(indexed, monkeypatch):
+    monkeypatch.setattr(neighbours, "LINKS", 2)
     features = np.vstack([clustered(1).repeat(2000, axis=0), clustered(40, seed=1)])
     index = nearest(features, 64)[1]
     assert index.min() >= 0
