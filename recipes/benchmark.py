@@ -45,7 +45,7 @@ class Cost:
     peak_bytes: int
 
 
-def measure(arguments: list[str | Path], log: Path) -> Cost:
+def measure(arguments: list[object], log: Path) -> Cost:
     """Run Python with these arguments to its end."""
     command = [sys.executable, *map(str, arguments)]
     peak, start = 0, time.perf_counter()

@@ -26,7 +26,11 @@ class PreActResNet(nn.Module):
         self.num_classes = num_classes
         self.num_features = self.head_hidden_size = 8 * width
         self.stem = nn.Conv2d(in_chans, width, 3, padding=1, bias=False)
-        layers = {"conv_layer": create_conv2d, "norm_layer": BatchNormAct2d, "proj_layer": DownsampleConv}
+        layers: dict[str, Any] = {
+            "conv_layer": create_conv2d,
+            "norm_layer": BatchNormAct2d,
+            "proj_layer": DownsampleConv,
+        }
         widths = pairwise(width * factor for factor in (1, 1, 1, 2, 2, 4, 4, 8, 8))
         self.blocks = nn.Sequential(*(PreActBasic(a, b, stride=b // a, **layers) for a, b in widths))
         self.norm = BatchNormAct2d(self.num_features)

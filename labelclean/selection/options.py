@@ -15,7 +15,7 @@ class Options(BaseModel):
     # Read by tssd and fused.
     streams: Literal["both", "loss", "divergence", "feature"] = "both"
     combine: Literal["meta", "mean"] = "meta"  # the meta-classifier, or a weighted mean of the two streams
-    loss_share: float = Field(0.5, ge=0, le=1)  # the loss stream's weight in that mean
+    loss_share: float = Field(default=0.5, ge=0, le=1)  # the loss stream's weight in that mean
     certain_threshold: Rule = "percentile"  # t1 = t2, on each stream
     purify_threshold: Rule = "rate"  # t3 = t4, on the combined score of the uncertain rows
 
@@ -23,4 +23,4 @@ class Options(BaseModel):
     steadiness: bool = True
     unsteadiness: Unsteadiness = "rms"  # of the divergence over recent epochs
     knn: bool = True
-    knn_scale: float = Field(0.25, gt=0, allow_inf_nan=False)  # k = knn_scale * sqrt(clean rows)
+    knn_scale: float = Field(default=0.25, gt=0, allow_inf_nan=False)  # k = knn_scale * sqrt(clean rows)
