@@ -62,6 +62,8 @@ def write_folders(plan: Plan, folder: Path) -> Written:
 def safe_name(name: str) -> str:
     """The name itself, wherever it can be one part of a path that loaders see."""
     safe = UNSAFE.sub("_", name.encode()[:NAME_BYTES].decode(errors="ignore"))
+    if os.path.expandvars(safe) != safe:  # as `datasets` does to a path
+        safe = re.sub("[$%]", "_", safe)
     return f"{safe}_" if not safe or safe.lower() in RESERVED else safe
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from labelclean.exporting.plan import Batch, Plan, numbered
-from labelclean.sources.base import IMAGE_TYPE, ORIGINAL, UNLABELLED
+from labelclean.sources.base import IMAGE_TYPE, ORIGINAL, SOURCE_ID, UNLABELLED
 
 
 class Layout:
@@ -28,10 +28,12 @@ class Layout:
             image, label = pa.field(columns.image, IMAGE_TYPE), columns.label
         self.renamed = {old: new for old, new in zip(columns.others.names, others, strict=True) if old != new}
         taken = [image.name, label, *others]
-        original, source_id = _free(ORIGINAL + label, taken), _free("source_id", taken)
+        original, source_id = _free(ORIGINAL + label, taken), _free(SOURCE_ID, taken)
 
         features: dict[str, Any] = {self.renamed.get(name, name): kind for name, kind in columns.features.items()}
-        if not as_files:
+        if as_files:  # the loader would take a further image column for file names, so it stays plain bytes
+            features = {name: kind for name, kind in features.items() if '"_type": "Image"' not in json.dumps(kind)}
+        else:
             features[image.name] = {"_type": "Image"}
         self._values = None
         if columns.label_type is None:

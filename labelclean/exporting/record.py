@@ -1,18 +1,21 @@
 """What lies beside the exported data: the record of changes, and the README that tells `datasets` how to load."""
 
+import csv
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import xxhash
 import yaml
 
 from labelclean.exporting.plan import Batch, Plan
+from labelclean.manifest.cells import protect
 
-CHANGES = "changes.parquet"
+CHANGES = "changes.csv"
 README = "README.md"
-CHANGE_COLUMNS = ["id", "split", "given_label", "refined_label", "decision", "reason", "reviewed"]
+CHANGE_COLUMNS = ["id", "split", "given_label", "refined_label", "decision", "reason"]
 
 
 class ContentDigest:
@@ -46,7 +49,11 @@ def front_matter(patterns: dict[str, list[str]], digest: ContentDigest) -> dict[
 
 
 def write_changes(plan: Plan, folder: Path) -> None:
-    plan.audit.loc[plan.audit["decision"] != "keep", CHANGE_COLUMNS].to_parquet(folder / CHANGES, index=False)
+    """The relabelled and dropped rows, with cells as in the manifest: none can run as a formula."""
+    changed = plan.audit[plan.audit["decision"] != "keep"]
+    cells = pd.DataFrame({name: protect(changed[name]) for name in CHANGE_COLUMNS})
+    cells["reviewed"] = changed["reviewed"].map({True: "yes", False: "no"})
+    cells.to_csv(folder / CHANGES, index=False, encoding="utf-8-sig", lineterminator="\n", quoting=csv.QUOTE_ALL)
 
 
 def write_readme(plan: Plan, written: Written, folder: Path) -> None:

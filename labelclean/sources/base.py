@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 UNLABELLED = -1
 ORIGINAL = "original_"  # before a label column's name: the column in which an export keeps the given labels
+SOURCE_ID = "source_id"  # the column in which an export keeps the manifest's ids
 IMAGE_TYPE = pa.struct([("bytes", pa.binary()), ("path", pa.string())])  # as `datasets` stores an image
 
 

@@ -4,7 +4,8 @@ import os
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -75,7 +76,7 @@ class TableSource(Source):
             column = piece.column(0)
             has_paths = pa.types.is_struct(column.type) and "path" in column.type.names
             paths += pc.struct_field(column, "path").to_pylist() if has_paths else [None] * len(piece)
-        return [file_name(path) or number for path, number in zip(paths, super().file_names(rows), strict=True)]
+        return [_file_name(path) or number for path, number in zip(paths, super().file_names(rows), strict=True)]
 
     def other_columns(self, rows: Sequence[int]) -> pa.Table:
         schema = self.columns.others
@@ -90,20 +91,16 @@ class TableSource(Source):
     def _other(self, piece: pa.Table, field: pa.Field) -> pa.Array | pa.ChunkedArray:
         if field.name not in piece.column_names:
             return pa.nulls(len(piece), field.type)
-        if field.type != IMAGE_TYPE:
-            return piece[field.name].cast(field.type)
-        return pa.array([cell and self._embedded(cell) for cell in piece[field.name].to_pylist()], IMAGE_TYPE)
+        return embed(piece[field.name].cast(field.type), self._further_image)
 
-    def _embedded(self, cell: dict[str, Any]) -> dict[str, Any]:
-        """A cell of another image column, such as a mask, that stands on its own and tells no local path."""
-        data, path = cell["bytes"], cell["path"]
-        if data is None and path:
-            # No digest vouches for this file, so a link must not lead out of the dataset either.
-            home = self.reach.home
-            leaves = home is not None and not (home / path).resolve().is_relative_to(home)
-            if leaves or (data := self.reach.read(path)) is None:
-                raise LabelcleanError(f"The dataset refers to {path!r}, which is missing or lies outside it.")
-        return {"bytes": data, "path": file_name(path)}
+    def _further_image(self, path: str) -> bytes:
+        """The file that another image column names. No digest vouches for it, so not even a link may lead out."""
+        home = self.reach.home
+        if home is None or (home / path).resolve().is_relative_to(home):
+            with suppress(images.BadImage):
+                images.open_header(data := self.reach.read(path) or b"")
+                return data
+        raise LabelcleanError(f"The dataset refers to {path!r}, which is missing, is no image or lies outside it.")
 
     def _images(self, rows: Iterable[int]) -> Iterator[tuple[bytes | None, str | None]]:
         waiting = iter(rows)
@@ -118,6 +115,25 @@ class TableSource(Source):
             part = self.parts[number]
             present = [name for name in columns if name in part.schema.names]
             yield from part.take(inside, present) if present else [pa.table({"": pa.nulls(len(inside))})]
+
+
+def embed(column: pa.ChunkedArray, read: Callable[[str], bytes | None]) -> pa.Array | pa.ChunkedArray:
+    """The column with every image in it, at any depth, holding its bytes and telling no local path."""
+
+    def embedded(cell: Any) -> Any:
+        if isinstance(cell, dict) and cell.keys() == set(IMAGE_TYPE.names):
+            data = read(cell["path"]) if cell["bytes"] is None and cell["path"] else cell["bytes"]
+            return {"bytes": data, "path": None if data is None else _file_name(cell["path"])}
+        if isinstance(cell, dict):
+            return {key: embedded(value) for key, value in cell.items()}
+        return [embedded(item) for item in cell] if isinstance(cell, list) else cell
+
+    return pa.array(embedded(column.to_pylist()), column.type) if _has_images(column.type) else column
+
+
+def _has_images(kind: pa.DataType) -> bool:
+    fields = [kind.field(number) for number in range(kind.num_fields)]
+    return {field.name for field in fields} == set(IMAGE_TYPE.names) or any(_has_images(field.type) for field in fields)
 
 
 def image_columns(schema: pa.Schema, features: dict[str, Any]) -> list[str]:
@@ -212,5 +228,5 @@ def _other_schema(parts: list[Rows], leave_out: Sequence[str]) -> pa.Schema:
         raise LabelcleanError(f"The files are not parts of one dataset: {error}. Give one of them.") from error
 
 
-def file_name(path: str | None) -> str | None:
+def _file_name(path: str | None) -> str | None:
     return path and re.split(r"[/\\]", path.partition("::")[0])[-1]

@@ -54,7 +54,9 @@ def open_class_folders(root: Path, listing: Listing) -> FileSource:
     skipped["outside the split folders"] = len(listing.images) - len(paths)
     names = [parts[depth] if len(parts := path.split("/", depth + 1)) > depth + 1 else None for path in paths]
     classes = sorted({name for name in names if name} | _empty_classes(listing, subfolders, depth))
-    if not any(names):
+    # Competitions hand out `train/` and `test/`, or just `images/`, with the labels in a table.
+    unnamed = not has_splits and (len(subfolders) == 1 or all(map(standard_split, subfolders)))
+    if not any(names) or (unnamed and not any(subfolders.values()) and _tables(listing)):
         raise LabelcleanError(_no_classes(root, listing))
     if not has_splits and len(subfolders) == 1 and len(next(iter(subfolders.values()))) > 1:
         inner = root / next(iter(subfolders))
@@ -84,10 +86,16 @@ def _empty_classes(listing: Listing, tops: Iterable[str], depth: int) -> set[str
     return {folder.split("/")[depth] for folder in candidates if not depth or folder.split("/")[0] in tops}
 
 
+def _tables(listing: Listing) -> list[str]:
+    """Files that may hold labels, the likeliest first."""
+    tables = [name for suffix in TABLE_SUFFIXES for name in listing.others if name.lower().endswith(suffix)]
+    return sorted(tables, key=lambda name: not name.lower().startswith(("train", "label")))
+
+
 def _no_classes(root: Path, listing: Listing) -> str:
     if not listing.images:
         return f"There are no images in {root}. Expected one folder of images for each class."
-    tables = [name for suffix in TABLE_SUFFIXES for name in listing.others if name.lower().endswith(suffix)]
+    tables = _tables(listing)
     cure = f"If {root / tables[0]} holds the labels, give that file." if tables else "Put each class in a folder."
     return f"The images in {root} have no labels: they are not in class folders. {cure}"
 
@@ -95,9 +103,10 @@ def _no_classes(root: Path, listing: Listing) -> str:
 def _doubts(subfolders: dict[str, set[str]]) -> list[str]:
     """A warning where the top folders, read as classes, might be splits under unusual names."""
     for top, inner in sorted(subfolders.items()):
-        if len(inner) > 1 and (standard_split(top) or all(other == inner for other in subfolders.values())):
+        nested = len(inner) > 1 and (standard_split(top) or all(other == inner for other in subfolders.values()))
+        if nested or all(map(standard_split, subfolders)):
             return [
                 f"The top folders, such as {as_text(top)!r}, are read as classes. If they are splits, name them "
-                "train, validation and test, or give one of them as the source."
+                "train, validation and test, each with a folder for every class."
             ]
     return []

@@ -37,6 +37,18 @@ class LabelFile:
     def where(self, row: int) -> str:
         return f"{self.path}, line {self.lines[row]}" if self.lines else f"{self.path}, row {row + 1}"
 
+    def refuse_spill_after(self, label: str, classes: list[str]) -> None:
+        """Without quotes, `cat,dog` and `0,5` run over into a column with no heading. A note there is harmless."""
+        names = self.table.column_names
+        beyond = f"column_{names.index(label) + 2}" if self.is_text and label in names else None
+        known = set(classes)
+        for row, cell in enumerate(self.table[beyond].to_pylist() if beyond in names else ()):
+            if cell.strip() in known or cell.strip().isdigit():
+                raise LabelcleanError(
+                    f"{self.where(row)}: {cell!r} follows the label, under no heading. An image can have only one "
+                    "label: put it in quotes if it holds a separator, or give that column a heading."
+                )
+
 
 def read_label_file(path: Path, choices: Choices) -> LabelFile:
     if path.suffix.lower() == ".parquet":
@@ -60,20 +72,23 @@ def read_label_file(path: Path, choices: Choices) -> LabelFile:
 
 
 def path_column(file: LabelFile, asked: str | None) -> str:
-    """The column that the user named, the one that holds image paths, or the one with the likeliest name."""
+    names = file.table.column_names
+    return labels.named_column(asked, names) if asked else labels.only_column("image", path_candidates(file), names)
+
+
+def path_candidates(file: LabelFile) -> list[str]:
+    """The columns that hold image paths, or else the one with the likeliest name."""
     table = file.table
-    if asked:
-        return labels.named_column(asked, table.column_names)
     by_name = {labels.fold(name): name for name in table.column_names}
     if "file_name" in by_name:
-        return by_name["file_name"]
+        return [by_name["file_name"]]
     with_paths = [
         name
         for name in table.column_names
         if any(isinstance(cell, str) and _is_local_image(cell) for cell in table[name][:20].to_pylist())
     ]
     named = [by_name[name] for name in PATH_NAMES if name in by_name]
-    return labels.only_column("image", with_paths or named[:1], table.column_names)
+    return with_paths or named[:1]
 
 
 def _is_local_image(cell: str) -> bool:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from labelclean.errors import LabelcleanError, did_you_mean
-from labelclean.sources.base import ORIGINAL, UNLABELLED, Source
+from labelclean.sources.base import ORIGINAL, SOURCE_ID, UNLABELLED, Source
 from labelclean.sources.splits import TRAIN, split_name
 
 MAX_CLASSES = 100_000
@@ -58,9 +58,9 @@ def class_names(feature: Any) -> list[str] | None:
 
 
 def label_candidates(names: Collection[str], features: dict[str, Any]) -> list[str]:
-    """Columns whose feature type or name says that they hold labels, except the old labels of an earlier export."""
-    found = [name for name in names if class_names(features.get(name)) is not None or fold(name) in LABEL_NAMES]
-    return [name for name in found if not any(name.startswith(ORIGINAL + other) for other in found)]
+    """The label column of an earlier export, or else those whose feature type or name says that they hold labels."""
+    exported = [name for name in names if ORIGINAL + name in names and SOURCE_ID in names]
+    return exported or [name for name in names if class_names(features.get(name)) or fold(name) in LABEL_NAMES]
 
 
 def find_label_column(asked: str | None, names: Collection[str], features: dict[str, Any]) -> str:
@@ -76,10 +76,7 @@ def split_candidate(asked: str | None, names: Collection[str]) -> str | None:
 
 def splits_in_column(column: pa.ChunkedArray, name: str, feature: Any, *, asked: bool) -> list[str] | None:
     """Each row's split. A column that the user did not name counts only if it mentions train."""
-    if pa.types.is_nested(column.type):
-        values = [""]
-    else:
-        values = column.cast(pa.string()).fill_null("").to_pylist()
+    values = [""] if pa.types.is_nested(column.type) else column.cast(pa.string()).fill_null("").to_pylist()
     words = {str(number): word for number, word in enumerate(class_names(feature) or ())}
     split_of = {value: split_name(words.get(value, value).strip()) for value in set(values)}
     if not asked and TRAIN not in split_of.values():

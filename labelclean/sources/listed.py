@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import unicodedata
 from collections import Counter
 from pathlib import Path, PureWindowsPath
 
@@ -12,9 +11,9 @@ from labelclean.errors import LabelcleanError
 from labelclean.sources import labels
 from labelclean.sources.base import Choices, Columns
 from labelclean.sources.folder import FileSource, open_class_folders
-from labelclean.sources.label_files import LabelFile, path_column, read_label_file
+from labelclean.sources.label_files import LabelFile, path_candidates, path_column, read_label_file
 from labelclean.sources.splits import TRAIN, look_like_splits, split_names
-from labelclean.sources.walk import NOT_AN_IMAGE, Listing, as_text, no_such_path, walk
+from labelclean.sources.walk import NOT_AN_IMAGE, Listing, as_text, loosely, no_such_path, walk
 
 METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 BESIDE_THE_IMAGES = ("info", "meta", "annotations", "labels", "lists", "splits")  # folders of tables, as in WebVision
@@ -88,9 +87,15 @@ def open_metadata(root: Path, listing: Listing, choices: Choices) -> FileSource:
     for folder, count in Counter(folders).items():
         if count > 1:
             raise LabelcleanError(f"{root / folder} has several metadata files. Give the right one as the source.")
-    entries = Entries([read_label_file(root / path, choices) for path in found], choices)
-    entries.place(root, folders)
+    files = [read_label_file(root / path, choices) for path in found]
     in_folders = len({path.rpartition("/")[0] for path in listing.images} - set(folders)) > 1
+    if in_folders and not choices.image_column and not any(map(path_candidates, files)):
+        listing.warnings.append(f"{as_text(found[0])} lists no images, so the folders give the classes.")
+        return open_class_folders(root, listing)
+    entries = Entries(files, choices)
+    entries.place(root, folders)
+    if not entries.paths:
+        raise LabelcleanError(f"{root / found[0]} lists no images.")
     if in_folders and not choices.label_column and not labels.label_candidates(entries.names, entries.features):
         return _with_metadata(open_class_folders(root, listing), entries)
     tops = {folder.partition("/")[0] for folder in folders}
@@ -114,9 +119,9 @@ def open_label_file(path: Path, choices: Choices, run: Path | None) -> FileSourc
             root = root.parent
     entries.place(root, [_image_folder(root, path, entries.cells[0])])
     tops = {top if slash else "" for top, slash, _ in (path.partition("/") for path in entries.paths)}
-    source = _open(root, walk(root, run, only=tops), entries, choices)
+    source = _open(root, walk(root, run, only=set(map(loosely, tops))), entries, choices)
     source.name = as_text(root.name if path.name.lower() in METADATA else f"{root.name} {path.stem}".strip())
-    source.folders = [root / top for top in sorted(tops) if top]
+    source.folders = [root / top for top in sorted({path.partition("/")[0] for path in source.paths if "/" in path})]
     return source
 
 
@@ -163,6 +168,8 @@ def _open(
         "Images that the labels do not list, and that are left out": unlisted,
         "Images listed more than once, and read once": [path for row, path in enumerate(paths) if first[path] != row],
     }
+    for file in entries.files:
+        file.refuse_spill_after(label, encoded.classes)
     others = entries.others(label)
     columns = Columns(label=label, label_type=encoded.type)
     _describe_others(columns, others, entries)
@@ -210,7 +217,10 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
 
 def _splits_by_folder(paths: list[str], encoded: labels.Labels, certain: bool) -> list[str]:
     """The top folders, if they are named like splits and are not simply the classes."""
-    tops = [top if slash else "" for top, slash, _ in (path.partition("/") for path in paths)]
+    shared = (
+        0 if certain else len(f"{posixpath.commonpath([min(paths), max(paths)])}/".lstrip("/"))
+    )  # as `images/` in images/train/1.jpg
+    tops = [top if slash else "" for top, slash, _ in (path[shared:].partition("/") for path in paths)]
     if not certain:
         labelled = ((top, number) for top, number in zip(tops, encoded.ids.tolist(), strict=True) if number >= 0)
         are_classes = all(top == encoded.classes[number] for top, number in labelled)
@@ -238,9 +248,11 @@ def _found_in(root: Path, folder: str, cells: list[str]) -> bool:
 
 
 def _image_folder(root: Path, table: Path, cells: list[str]) -> str:
-    """The folder from which a table's paths start: the root, or else the one folder in it that holds them."""
-    if _found_in(root, "", cells):
-        return ""
+    """The folder from which a table's paths start: its own, the root, or the one folder there that holds them."""
+    own = [table.parent.relative_to(root).as_posix()] if root in table.parent.parents else []
+    for folder in (*own, ""):
+        if _found_in(root, folder, cells):
+            return folder
     folders = sorted(entry.name for entry in root.iterdir() if not entry.name.startswith("."))
     holding = [folder for folder in folders if _found_in(root, folder, cells)]
     like_table = [folder for folder in holding if folder.partition("_")[0] == table.stem.partition("_")[0]]
@@ -252,16 +264,12 @@ def _image_folder(root: Path, table: Path, cells: list[str]) -> str:
 
 
 def _as_on_disk(paths: list[str], listing: Listing) -> list[str]:
-    """Paths that differ from exactly one file's only in letter case, in how accents are stored or in a lacking suffix."""
+    """Mend paths that differ from just one file's in letter case, in how accents are stored, or by its suffix."""
     present = set(listing.images)
     if present.issuperset(paths):
         return paths
     loose: dict[str, str | None] = {}
     for path in listing.images:
-        for key in (_loosely(path), _loosely(path.rpartition(".")[0])):
+        for key in (loosely(path), loosely(path.rpartition(".")[0])):
             loose[key] = None if key in loose else path
-    return [path if path in present else loose.get(_loosely(path)) or path for path in paths]
-
-
-def _loosely(path: str) -> str:
-    return unicodedata.normalize("NFC", path).casefold()
+    return [path if path in present else loose.get(loosely(path)) or path for path in paths]

@@ -12,8 +12,8 @@ import pyarrow as pa
 import xxhash
 
 from labelclean.errors import LabelcleanError
-from labelclean.sources.base import IMAGE_TYPE, Choices
-from labelclean.sources.embedded import READ_ROWS, Reach, TableSource, file_name, open_tables
+from labelclean.sources.base import Choices
+from labelclean.sources.embedded import READ_ROWS, Reach, TableSource, embed, open_tables
 from labelclean.sources.rows import ArrowRows, DatasetRows, Rows
 from labelclean.sources.splits import TRAIN
 
@@ -62,7 +62,9 @@ def _store(parts: list[Rows], run: Path) -> str:
             with pa.ipc.new_stream(str(partial / f"{number}.arrow"), part.schema) as writer:
                 for start in range(0, part.length, READ_ROWS):
                     for piece in part.take(np.arange(start, min(start + READ_ROWS, part.length)), part.schema.names):
-                        table = pa.table([_embedded(column) for column in piece.columns], schema=part.schema)
+                        table = pa.table(
+                            [embed(column, OWN_FILES.read) for column in piece.columns], schema=part.schema
+                        )
                         for batch in table.combine_chunks().to_batches():
                             digest.update(batch.serialize())
                             writer.write_batch(batch)
@@ -73,14 +75,3 @@ def _store(parts: list[Rows], run: Path) -> str:
         return folder.name
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def _embedded(column: pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    if column.type != IMAGE_TYPE:
-        return column
-    cells = column.to_pylist()
-    for cell in filter(None, cells):
-        if cell["bytes"] is None and cell["path"]:
-            cell["bytes"] = OWN_FILES.read(cell["path"])
-        cell["path"] = None if cell["bytes"] is None else file_name(cell["path"])
-    return pa.array(cells, IMAGE_TYPE)

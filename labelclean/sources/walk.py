@@ -2,6 +2,7 @@
 
 import os
 import stat
+import unicodedata
 from collections import Counter, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -31,7 +32,7 @@ class Listing:
 def walk(root: Path, run: Path | None = None, only: Collection[str] | None = None) -> Listing:
     """List `root`, without hidden files and run folders. Links are followed, and no folder is entered twice.
 
-    `only` names the top folders to list, with "" for the files beside them.
+    `only` names the top folders to list, `loosely`, with "" for the files beside them.
     """
     root = root.resolve()
     run = run and run.resolve()
@@ -63,7 +64,7 @@ def walk(root: Path, run: Path | None = None, only: Collection[str] | None = Non
         for entry in entries:
             name, is_link = entry.name, entry.is_symlink()
             is_folder = os.path.isdir(entry) if is_link else entry.is_dir()  # noqa: PTH112 (never raises)
-            if only is not None and not prefix and (name if is_folder else "") not in only:
+            if only is not None and not prefix and (loosely(name) if is_folder else "") not in only:
                 continue
             if name.startswith(".") or name.lower() in SYSTEM_NAMES:
                 listing.skipped[HIDDEN] += _count_files(folder / name) if is_folder and not is_link else 1
@@ -118,6 +119,11 @@ def read_file(path: Path) -> bytes | None:
 def as_text(path: str) -> str:
     """A file name as valid Unicode: bytes that are not UTF-8 are spelled out."""
     return path if path.isascii() else os.fsencode(path).decode("utf-8", "backslashreplace")
+
+
+def loosely(path: str) -> str:
+    """The path as macOS and Windows compare it: without letter case, and however its accents are stored."""
+    return unicodedata.normalize("NFC", path).casefold()
 
 
 def _count_files(folder: Path) -> int:
