@@ -59,7 +59,7 @@ export function largeView(item, meaning, actions) {
   return [
     h("div", { class: `title ${item.decision}` },
       h("div", {}, h("h2", {}, headline(item)), h("p", { class: "muted", title: item.id }, item.id)),
-      item.reviewed && h("span", { class: "tag" }, "Reviewed"),
+      item.reviewed && !unsaved(item.row) && h("span", { class: "tag" }, "Reviewed"),
       h("button", { class: "quiet when-large", "data-key": "ArrowLeft", "aria-label": "Previous image", click: () => actions.move(-1) }, "‹"),
       h("button", { class: "quiet when-large", "data-key": "ArrowRight", "aria-label": "Next image", click: () => actions.move(1) }, "›"),
       h("button", { class: "quiet", id: "zoom", "aria-label": "Open or close the large view", click: actions.zoom })),
@@ -68,7 +68,7 @@ export function largeView(item, meaning, actions) {
       h("div", { class: "facts" },
         h("div", {}, item.likely.map((entry, index) => probability(entry, index, actions))),
         h("div", {},
-          h("p", {}, h("b", {}, words(item.reason)), " ", h("span", { class: "muted" }, meaning)),
+          h("p", {}, h("b", {}, `${words(item.reason)}: `), h("span", { class: "muted" }, meaning)),
           h("dl", {}, facts.flatMap(([name, value]) => [h("dt", {}, name), h("dd", { title: value }, value)])))),
       evidence(item.row, rivals(item), { withDuplicates: true })),
     h("div", { class: "actions" }, tools),

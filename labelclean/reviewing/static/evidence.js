@@ -32,7 +32,7 @@ export function evidence(row, classes, { withDuplicates }) {
     const strips = found.examples.map((rows, i) => strip(...classes[i], rows.length ? rows.map((r) => picture(r)) : none()));
     const copy = ({ row, id, split, given, decision }) =>
       h("figure", { title: id }, picture(row), h("figcaption", {}, labelName(given)), h("figcaption", {}, `${split}, ${decision}`));
-    if (withDuplicates && found.duplicates.length) strips.push(strip("Duplicates", "", found.duplicates.map(copy)));
+    if (withDuplicates && found.duplicates.length) strips.unshift(strip("Duplicates", "", found.duplicates.map(copy)));
     element.replaceChildren(...strips);
   });
   return element;

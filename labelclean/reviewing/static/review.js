@@ -124,12 +124,12 @@ function move(step) {
 
 // Takes the server's word for rows that have no later verdict on its way.
 function update(rows) {
-  const shown = JSON.stringify(page.rows);
   for (const fresh of rows) {
     const index = page.rows.findIndex(({ row }) => row === fresh.row);
     if (index >= 0 && !unsaved(fresh.row)) dress(grid.children[index], Object.assign(page.rows[index], fresh));
   }
-  if (JSON.stringify(page.rows) !== shown) render();
+  if (rows.some(({ row }) => row === current()?.row)) render();
+  else offerBulk();
 }
 
 function submit(edits) {

@@ -3,7 +3,7 @@
 import { $, plural, toast } from "./dom.js";
 
 const POLL_MS = 1500;
-const UNREACHABLE = "The review server does not answer. If it has stopped, run `labelclean review` again.";
+const UNREACHABLE = "The review server does not answer. If it has stopped, start it again and carry on at its new address.";
 
 // "status" carries the progress, "edited" says that manifest.csv was changed by someone else.
 export const events = new EventTarget();
@@ -23,7 +23,7 @@ let sending = false;
 let failure = ""; // why the head of the queue is not saved
 let problem = ""; // what else is wrong
 let revision;
-let waiting = [];
+const waiting = [];
 
 export const stuck = () => Boolean(failure);
 export const unsaved = (row) => queue.some((batch) => batch.edits.some((edit) => edit.row === row));
@@ -70,7 +70,7 @@ function show() {
   const [state, text] = failure ? ["failed", "Not saved"] : number ? ["saving", "Saving…"] : ["saved", "Saved"];
   document.body.dataset.save = state;
   $("#saved").textContent = text;
-  const message = failure ? `${plural(number, "verdict")} not saved. ${failure} This page keeps trying.` : problem;
+  const message = failure ? `${plural(number, "verdict")} not saved yet. ${failure}` : problem;
   if ($("#problem").textContent !== message) Object.assign($("#problem"), { textContent: message, hidden: !message });
 }
 
