@@ -31,7 +31,7 @@ def parquet(path, row_group_size=None, **columns):
     """Write these columns, after a plain binary `image` column unless one is given."""
     count = len(next(iter(columns.values())))
     path.parent.mkdir(parents=True, exist_ok=True)
-    images = {"image": [picture((path.name, row)) for row in range(count)]}
+    images = {} if "image" in columns else {"image": [picture((path.name, row)) for row in range(count)]}
     pq.write_table(pa.table(images | columns), path, row_group_size=row_group_size)
     return path
 

@@ -13,7 +13,7 @@ from labelclean.sources import hub, label_files
 from labelclean.sources.base import UNLABELLED, Choices, Source
 from labelclean.sources.embedded import Reach, image_columns, open_tables
 from labelclean.sources.folder import FileSource, open_class_folders
-from labelclean.sources.labels import check_classes
+from labelclean.sources.labels import check_source
 from labelclean.sources.listed import metadata_files, open_label_file, open_metadata
 from labelclean.sources.objects import open_object, open_stored
 from labelclean.sources.rows import ChunkCache, ParquetRows, Rows
@@ -56,7 +56,7 @@ def open_source(
     else:
         opened = _open_local(Path(source).expanduser(), choices, keep_in and Path(keep_in))
     opened.spec["choices"] = {name: value for name, value in asdict(choices).items() if value is not None}
-    check_classes(opened)
+    check_source(opened)
     return opened
 
 

@@ -149,6 +149,7 @@ def open_tables(name: str, by_split: dict[str, list[Rows]], choices: Choices, re
     parts = [part for parts in by_split.values() for part in parts]
     if not sum(part.length for part in parts):
         raise LabelcleanError(f"{name} has no images.")
+    labels.check_row_count(sum(part.length for part in parts))  # a tiny file can claim billions
     splits = [standard[split] for split, parts in by_split.items() for part in parts for _ in range(part.length)]
     features = {column: feature for part in reversed(parts) for column, feature in part.features.items()}
     image = _image_column(parts, choices.image_column)
@@ -188,6 +189,8 @@ def open_tables(name: str, by_split: dict[str, list[Rows]], choices: Choices, re
         positions=positions,
         reach=reach,
     )
+    if any(part.is_slow_to_seek for part in parts):
+        source.warnings.append("The Parquet row groups are large, so review will be slow to show their images.")
     data, path = next(source._images([0]))
     if data is None and path and not reach.allows(path.rpartition("::")[2]):
         raise LabelcleanError(

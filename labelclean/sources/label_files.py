@@ -53,6 +53,7 @@ class LabelFile:
 def read_label_file(path: Path, choices: Choices) -> LabelFile:
     if path.suffix.lower() == ".parquet":
         with damage_in(path), pq.ParquetFile(path) as file:
+            labels.check_row_count(file.metadata.num_rows)
             return LabelFile(path, file.read(), features=features_of(file.schema_arrow))
     lines = [(number, line.strip()) for number, line in enumerate(re.split("\r\n?|\n", tables.read_text(path)), 1)]
     lines = [(number, line) for number, line in lines if line.strip(",;|\t ")]
@@ -122,7 +123,7 @@ def _list(path: Path, lines: list[tuple[int, str]]) -> LabelFile:
     column = labels.typed_from_text(pa.chunked_array([names], pa.string()))
     features = {}
     for name in CLASS_NAME_FILES:
-        if pa.types.is_integer(column.type) and path.with_name(name).is_file():
+        if pa.types.is_floating(column.type) and path.with_name(name).is_file():
             classes = [line.strip() for line in tables.read_text(path.with_name(name)).strip().splitlines()]
             if len(set(classes)) == len(classes):
                 features = {"label": {"_type": "ClassLabel", "names": classes}}
@@ -141,7 +142,13 @@ def _json_lines(path: Path, lines: list[tuple[int, str]]) -> LabelFile:
     columns = {}
     for name in dict.fromkeys(name for row in rows for name in row):
         try:
-            columns[name] = pa.array([None if row.get(name) == "" else row.get(name) for row in rows])
-        except (pa.ArrowException, OverflowError, UnicodeError):
+            name.encode()
+            values = [row.get(name) for row in rows]
+            if labels.fold(name) in labels.LABEL_NAMES:
+                values = [labels.tidy(value) or None if isinstance(value, str) else value for value in values]
+            columns[name] = pa.array(values)
+        except UnicodeError:
+            raise LabelcleanError(f"{path}: {name!r} holds an escape that is no character.") from None
+        except (pa.ArrowException, OverflowError):
             raise LabelcleanError(f"{path}: the values of {name!r} are not all of one type.") from None
     return LabelFile(path, pa.table(columns), [number for number, _ in lines])

@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from labelclean.errors import LabelcleanError, did_you_mean
 from labelclean.sources.base import ORIGINAL, SOURCE_ID, UNLABELLED, Source
-from labelclean.sources.splits import TRAIN, split_name
+from labelclean.sources.splits import TRAIN, split_name, standard_split
+from labelclean.tables import MAX_ROWS
 
 MAX_CLASSES = 100_000
 LABEL_NAMES = ("label", "labels", "class", "class_name", "classname", "label_name", "category", "target")
 SPLIT_NAMES = ("split", "set", "subset", "partition")
-WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,17})([.,]0+)?")
-DECIMAL = re.compile(r"-?[0-9]+([.,][0-9]+)?(e-[0-9]+)?")
+NUMBER = re.compile(r"(0|-?[1-9][0-9]{0,14})([.,][0-9]+)?([eE][+-][0-9]{2})?|-0[.,][0-9]+")
 
 
 @dataclass
@@ -46,7 +46,9 @@ def only_column(kind: str, candidates: Sequence[str], names: Collection[str]) ->
     if len(candidates) > 1:
         raise LabelcleanError(f"There are several {kind} columns: {_listed(candidates)}. Choose with --{kind}-column.")
     if not candidates:
-        raise LabelcleanError(f"There is no {kind} column among {_listed(names)}. Name it with --{kind}-column.")
+        raise LabelcleanError(
+            f"There is no {kind} column (candidates: {_listed(names)}). Name it with --{kind}-column."
+        )
     return candidates[0]
 
 
@@ -110,17 +112,26 @@ def encode(parts: Sequence[tuple[pa.ChunkedArray, list[str] | None]], column: st
     return Labels(ids.to_numpy().astype(np.int32), classes, label_type)
 
 
+def tidy(cell: str) -> str:
+    """A label from a text file, without what its reader cannot see: outer spaces, and how accents are stored."""
+    return unicodedata.normalize("NFC", cell.strip())
+
+
 def typed_from_text(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A text file's labels: numbers if every one is written as a program writes numbers, so that 007 stays text."""
-    cells = pc.utf8_trim_whitespace(cells)
-    values = [value for value in cells.unique().to_pylist() if value]
-    blank = pa.scalar(None, pa.string())
-    if all(WHOLE.fullmatch(value) for value in values):
-        whole = pc.replace_substring_regex(cells, "[.,]0+$", "")
-        return pc.if_else(pc.equal(cells, ""), blank, whole).cast(pa.int64())
-    if all(DECIMAL.fullmatch(value) for value in values) and not all(value.lstrip("-").isdigit() for value in values):
-        return pc.if_else(pc.equal(cells, ""), blank, pc.replace_substring(cells, ",", ".")).cast(pa.float64())
-    return pc.if_else(pc.equal(cells, str(UNLABELLED)), blank, cells)
+    """A text file's labels: numbers if every one is written as programs write numbers, so that 007 stays text."""
+    distinct = cells.unique()
+    check_class_count(len(distinct))
+    texts = [tidy(cell or "") for cell in distinct.to_pylist()]
+    if all(NUMBER.fullmatch(text) for text in texts if text):
+        values = pa.array([float(text.replace(",", ".")) if text else None for text in texts], pa.float64())
+    else:
+        values = pa.array([None if text in ("", str(UNLABELLED)) else text for text in texts], pa.string())
+    return pa.chunked_array([values]).take(pc.index_in(cells, distinct))
+
+
+def check_row_count(count: int) -> None:
+    if count > MAX_ROWS:
+        raise LabelcleanError(f"There are {count:,} images, and the limit is {MAX_ROWS:,}. Clean the dataset in parts.")
 
 
 def check_class_count(count: int) -> None:
@@ -128,8 +139,9 @@ def check_class_count(count: int) -> None:
         raise LabelcleanError(f"There are {count:,} classes, and the limit is {MAX_CLASSES:,}. Are these the labels?")
 
 
-def check_classes(source: Source) -> None:
-    """Refuse a source that cannot be judged, and warn of classes that look like one."""
+def check_source(source: Source) -> None:
+    """Refuse a source that cannot be judged, and warn of class and split names that may be slips."""
+    check_row_count(len(source))
     check_class_count(len(source.classes))
     used = np.unique(source.labels[source.labels != UNLABELLED])
     if not len(source):
@@ -138,9 +150,11 @@ def check_classes(source: Source) -> None:
         raise LabelcleanError(f"None of the images of {source.name} has a label.")
     if len(used) == 1:
         raise LabelcleanError(f"All labelled images are of one class, {source.classes[used[0]]!r}. Two are needed.")
+    if unusual := sorted(split for split in set(source.splits) if not standard_split(split)):
+        source.warnings.append(f"Splits that are none of train, validation and test: {_listed(unusual)}.")
     alike = defaultdict(list)
     for name in source.classes:
-        alike[fold(unicodedata.normalize("NFKC", name))].append(name)
+        alike[fold(unicodedata.normalize("NFKC", name).rstrip("."))].append(name)
     for names in [names for names in alike.values() if len(names) > 1][:10]:
         source.warnings.append(f"The classes {_listed(names)} look like one class, but are kept apart.")
 
@@ -185,4 +199,4 @@ def _multi_label(column: str, example: str = "") -> LabelcleanError:
 
 
 def _listed(names: Collection[str]) -> str:
-    return ", ".join(repr(name[:60]) for name in list(names)[:20]) + (", ..." if len(names) > 20 else "")
+    return ", ".join(repr(name[:60]) for name in list(names)[:20]) + (", ..." if len(names) > 20 else "") or "none"

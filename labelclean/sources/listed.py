@@ -7,6 +7,7 @@ from pathlib import Path, PureWindowsPath
 
 import pyarrow as pa
 
+from labelclean import images
 from labelclean.errors import LabelcleanError
 from labelclean.sources import labels
 from labelclean.sources.base import Choices, Columns
@@ -136,10 +137,11 @@ def _open(
     if all(file.is_text for file in entries.files):
         parts = [labels.typed_from_text(_joined(parts))]
         encoded = labels.encode([(parts[0], None)], label)
-        encoded.type = None if encoded.type == pa.string() else pa.int64()
     else:
         declared = [labels.class_names(file.features.get(label)) for file in entries.files]
         encoded = labels.encode(list(zip(parts, declared, strict=True)), label)
+    if all(file.lines for file in entries.files) and encoded.type:  # a text file has no types for an export to keep
+        encoded.type = None if encoded.type == pa.string() else pa.int64()
 
     splits = None
     if split_column:
@@ -163,6 +165,8 @@ def _open(
         raise LabelcleanError(
             f"None of the listed images is in {root}, not even {paths[0]!r}. Give their folder with --image-root."
         )
+    if paths[-1] in missing and not images.has_image_suffix(paths[-1]):  # such as a row of totals
+        raise LabelcleanError(f"{entries.where(len(paths) - 1)}: {paths[-1]!r} is no image. Remove that row.")
     troubles = {
         "Listed images that do not exist, and are dropped as unreadable": missing,
         "Images that the labels do not list, and that are left out": unlisted,

@@ -30,6 +30,7 @@ class Rows(ABC):
     schema: pa.Schema
     features: dict[str, Any]  # Hugging Face features as JSON
     length: int
+    is_slow_to_seek = False
 
     @abstractmethod
     def column(self, name: str) -> pa.ChunkedArray:
@@ -57,6 +58,12 @@ def runs(starts: NDArray[np.int64], rows: NDArray[np.int64]) -> Iterator[tuple[i
 
 def starts_of(lengths: Sequence[int]) -> NDArray[np.int64]:
     return np.cumsum([0, *lengths], dtype=np.int64)
+
+
+def _picked(batch: pa.RecordBatch, rows: NDArray[np.int64]) -> pa.Table:
+    """These rows as slices, which copy no image."""
+    cuts = [0, *(np.flatnonzero(np.diff(rows) != 1) + 1), len(rows)]
+    return pa.Table.from_batches([batch.slice(rows[begin], end - begin) for begin, end in pairwise(cuts)])
 
 
 @contextmanager
@@ -97,6 +104,7 @@ class ParquetRows(Rows):
         self.features, self.length = features_of(self.schema), self._metadata.num_rows
         groups = [self._metadata.row_group(number) for number in range(self._metadata.num_row_groups)]
         self._starts = starts_of([group.num_rows for group in groups])
+        self.is_slow_to_seek = any(group.total_byte_size > 4 * CACHE_BYTES for group in groups)
         self._chunk_rows = [
             int(np.clip(CHUNK_BYTES * group.num_rows // (group.total_byte_size + 1), 1, 4096)) for group in groups
         ]
@@ -109,7 +117,7 @@ class ParquetRows(Rows):
         for group, inside in runs(self._starts, rows):
             size = self._chunk_rows[group]
             for number, picks in runs(np.arange(0, inside.max() + 1, size), inside):
-                yield pa.Table.from_batches([self._chunk(group, number, tuple(columns)).take(picks)])
+                yield _picked(self._chunk(group, number, tuple(columns)), picks)
 
     def _chunk(self, group: int, number: int, columns: tuple[str, ...]) -> pa.RecordBatch:
         cache, place = self._cache, (self._path, group, columns)
@@ -146,7 +154,7 @@ class ArrowRows(Rows):
 
     def take(self, rows: NDArray[np.int64], columns: Sequence[str]) -> Iterator[pa.Table]:
         for number, picks in runs(self._starts, rows):
-            yield pa.Table.from_batches([self._batches[number].select(columns).take(picks)])
+            yield _picked(self._batches[number].select(columns), picks)
 
 
 class DatasetRows(Rows):

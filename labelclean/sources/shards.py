@@ -70,7 +70,7 @@ def config_patterns(config: dict[str, Any]) -> dict[str, list[str]]:
     given = config.get("data_files") or []
     if isinstance(given, dict):
         given = [{"split": split, "path": path} for split, path in given.items()]
-    patterns = defaultdict(list)
+    patterns: dict[str, list[str]] = defaultdict(list)
     prefix = f"{config['data_dir']}/" if config.get("data_dir") else ""
     for entry in given if isinstance(given, list) else [given]:
         split, paths = (entry.get("split"), entry.get("path")) if isinstance(entry, dict) else (TRAIN, entry)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import zipfile
@@ -158,3 +159,26 @@ def test_parquet_needs_neither_datasets_nor_torch(tmp_path):
     path = parquet(tmp_path / "a.parquet", label=[0, 1])
     modules = subprocess.check_output([sys.executable, "-c", script, path], text=True).split()
     assert "pyarrow" in modules and not {"datasets", "torch"} & set(modules)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a memory cap")
+def test_tables_past_the_limits_are_refused_under_a_memory_cap(tmp_path):
+    def no_images(count):
+        return pa.nulls(count, pa.binary())
+
+    rows = parquet(tmp_path / "rows.parquet", image=no_images(12_000_001), label=pa.nulls(12_000_001, pa.int8()))
+    classes = parquet(tmp_path / "classes.parquet", image=no_images(100_001), label=np.arange(100_001))
+    script = """
+import resource, sys, psutil
+from labelclean import LabelcleanError, sources
+cap = psutil.Process().memory_info().data + (300 << 20)
+resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
+for path in sys.argv[1:]:
+    try:
+        sources.open_source(path)
+    except LabelcleanError as error:
+        print(error)
+"""
+    env = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system", "OMP_NUM_THREADS": "1"}  # others reserve gigabytes
+    output = subprocess.check_output([sys.executable, "-c", script, rows, classes], text=True, env=env)
+    assert "12,000,001 images, and the limit" in output and "100,001 classes, and the limit" in output

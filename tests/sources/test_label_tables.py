@@ -1,9 +1,12 @@
 import json
 import shutil
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from pictures import labelled, picture, tree
 
 from labelclean import LabelcleanError
@@ -34,6 +37,7 @@ def table(root, text, name="labels.csv", images=LABELS):
         CSV.replace("img/", ".\\IMG\\").replace("é.", "e\u0301."),
         CSV.replace("img/", "").replace(".jpg", ""),
         CSV.replace("3.jpg,", "3.jpg,-1"),
+        CSV.replace("café", "cafe\u0301"),
         CSV + "img/1.jpg,NA\n",
         ROWS,
         ROWS.replace(",", " "),
@@ -79,8 +83,8 @@ def test_a_webvision_list(tmp_path):
     assert source.labels.tolist() == [2, 10] and labelled(source)[images[0]] == "n2 fish, tench"
 
 
-def test_whole_numbers_that_pandas_wrote_as_floats(tmp_path):
-    source = open_source(table(tmp_path, ",path,label\n0,img/1.jpg,10.0\n1,img/3.jpg,\n2,img/é.jpg,9.0\n"))
+def test_whole_numbers_that_pandas_or_numpy_wrote_as_floats(tmp_path):
+    source = open_source(table(tmp_path, ",path,label\n0,img/1.jpg,10.0\n1,img/3.jpg,\n2,img/é.jpg,9.000e+00\n"))
     assert source.classes == ["9", "10"] and source.labels.tolist() == [1, -1, 0]
 
 
@@ -112,6 +116,7 @@ def test_a_listed_image_that_is_missing_is_a_row(tmp_path):
         ("path,label\nimg/1.jpg,a\nimg/3.jpg,b\nimg/1.jpg,b\n", "line 4: .* line 2"),
         ("path,label,class\nimg/1.jpg,a,b\n", "several label columns.*--label-column"),
         ("path,mask,label\nimg/1.jpg,img/3.jpg,a\n", "several image columns.*--image-column"),
+        ("path,label\nimg/1.jpg,1\nimg/3.jpg,2\nTotal,3\n", "line 4: 'Total' is no image"),
         ("path,label\nx/7.jpg,a\nx/8.jpg,b\n", "None of the listed images"),
     ],
 )
@@ -142,3 +147,19 @@ def test_images_move_along_with_their_table(tmp_path):
     source = open_source(table(tmp_path / "old", CSV, "csv/a.csv", []), image_root=tmp_path / "old/files")
     shutil.move(tmp_path / "old", tmp_path / "new")
     assert next(reopen(source.spec, tmp_path, tmp_path / "new/csv/a.csv").read([0])) == picture("img/1.jpg")
+
+
+@settings(max_examples=150, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+@given(
+    st.sampled_from(["a.csv", "a.txt", "a.jsonl"]),
+    st.lists(st.tuples(st.integers(0, 120), st.sampled_from([*'",;\n\r\t\0/\\ ', "../", "-1", "\\ud800", "[1]"]))),
+)
+def test_a_mangled_table_is_read_or_refused_clearly(tmp_path, name, insertions):
+    lines = "\n".join(json.dumps({"path": path, "label": label}) for path, label in LABELS.items())
+    text = {"a.csv": CSV, "a.txt": ROWS.replace(",", " "), "a.jsonl": lines}[name]
+    for place, inserted in insertions[:3]:
+        text = text[:place] + inserted + text[place:]
+    with suppress(LabelcleanError):
+        source = open_source(table(tmp_path, text, name))
+        assert len(set(source.ids)) == len(source.labels) == len(source.splits)
+        assert not any(path.startswith(("/", "../")) for path in source.ids)
