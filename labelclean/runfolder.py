@@ -196,7 +196,9 @@ class RunFolder:
                     (folder / JOURNAL).write_bytes(
                         journal.encode([entry for past in history.values() for entry in past])
                     )
-                    (folder / INFO).write_text(described + "\n", encoding="utf-8")
+                    (folder / INFO).write_text(
+                        described + "\n", "utf-8", "backslashreplace"
+                    )  # paths need not be Unicode
                     for file in folder.iterdir():
                         files.sync_file(file)
                     files.sync_folder(folder)

@@ -63,7 +63,8 @@ def summarise(rows: pd.DataFrame, info: dict[str, Any]) -> Summary:
         for name, total, stay, leave, drop, gain, errors in zip(info["classes"], *counts, strict=True)
     ]
     moves = rows[relabelled & (given != "")].groupby(["given_label", "refined_label"]).size()
-    pairs = [Pair(*names, int(count)) for names, count in moves.sort_values(ascending=False, kind="stable").items()]
+    ranked = moves.sort_values(ascending=False, kind="stable")
+    pairs = [Pair(old, new, int(count)) for (old, new), count in ranked.items()]
     splits = {split: dict.fromkeys(DECISIONS, 0) for split in rows.split.unique()}
     for (split, word), count in rows.groupby(["split", "decision"]).size().items():
         splits[split][word] = int(count)

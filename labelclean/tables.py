@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -25,6 +26,8 @@ MAX_CELLS = 300_000_000
 HEADER_WITHIN = 100  # lines
 SEPARATORS = ",;\t|"
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # read_text reports the same, with the file's name
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,10 @@ def read_text(path: Path) -> str:
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise LabelcleanError(f"{path} is a workbook, not a CSV file. Open it and save it as 'CSV UTF-8'.")
-    return (UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or "") if data else ""
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    if data and decoded.contains_replacement_characters:
+        raise LabelcleanError(f"{path} is not text in a known encoding. Save it as 'CSV UTF-8'.")
+    return decoded.unicode_markup or ""
 
 
 def _fold(name: str) -> str:

@@ -59,11 +59,12 @@ def test_a_cell_that_equals_a_hint_does_not_make_its_row_the_header(tmp_path):
     [
         ("", "holds no table"),
         (b"PK\x03\x04rest", "workbook"),
+        (b"\xff\xfep\x00\x81", "not text in a known encoding"),
         ('path,label\na,x\n"b,y\nc,z\n', "line 3: this row cannot be read"),
         ("path,label,Label\na,x,y\n", "line 1: two columns are named 'label'"),
         ("path,label" + ",x" * 30_000 + "\n", "more than 20,000 columns"),
     ],
-    ids=["empty", "workbook", "open quote", "twin columns", "wide"],
+    ids=["empty", "workbook", "binary", "open quote", "twin columns", "wide"],
 )
 def test_what_is_no_table_is_refused(tmp_path, data, message):
     with pytest.raises(LabelcleanError, match=message):

@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, get_token
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, RepoFile, get_token
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, OfflineModeIsEnabled, RepositoryNotFoundError
 from huggingface_hub.utils import disable_progress_bars, httpx, validate_repo_id
 
@@ -90,7 +90,7 @@ class Repo:
         everything = files | {RECEIPT: json.dumps(receipt, indent=1).encode()}
         self.check()  # again, since writing the shards can take hours
         upload = self.preview(files, claimed)
-        operations = [
+        operations: list[CommitOperation] = [
             *(CommitOperationAdd(path, data) for path, data in everything.items()),
             *(CommitOperationDelete(path, is_folder=False) for path in upload.deleted),
         ]

@@ -45,7 +45,8 @@ class State:
     fresh: list[Entry]  # edits in the manifest that the journal does not have yet
     added: pd.DataFrame
     seen: files.Signature  # of the manifest, before it was read
-    stamped: bool = True
+    stamped: bool = False  # every row of the manifest has its stamp
+    current: bool = False  # the manifest shows what `rows` holds
 
 
 class SavedMeanwhile(Exception):
@@ -69,10 +70,12 @@ def read_state(run: "RunFolder") -> State:
     journal = Journal(run.journal_path)
     rows = audited(verdicts, journal.history, classes)
     if sheet is None:
-        return State(rows, classes, journal, [], verdicts[[]], seen, stamped=False)
+        return State(rows, classes, journal, [], verdicts[[]], seen)
     fresh = find_edits(sheet, rows, journal.history, Problems(run.manifest_path))
     _apply(rows, fresh, classes)
-    return State(rows, classes, journal, fresh, sheet.added, seen, stamped=bool((sheet.rows[STAMP] != "").all()))
+    saved = sheet.rows
+    same = (saved.decision == rows.decision) & (saved.label == rows.refined_label) & (saved.reviewed == rows.reviewed)
+    return State(rows, classes, journal, fresh, sheet.added, seen, bool((saved[STAMP] != "").all()), bool(same.all()))
 
 
 def audited(verdicts: pd.DataFrame, history: History, classes: Classes) -> pd.DataFrame:
@@ -119,7 +122,10 @@ class Audit:
     def __init__(self, run: "RunFolder") -> None:
         self.run = run
         self._mutex = threading.RLock()
-        self._fault: LabelcleanError | None = None
+        self._fault: LabelcleanError | None = None  # why the files, as last seen, could not be loaded
+        self._seen: tuple[files.Signature, ...] = ()  # of the manifest, the journal and the verdicts
+        self._loaded: tuple[files.Signature, ...] = ()  # the same, at the last load that succeeded
+        self._behind = False  # the manifest lacks something
         self._load()
         self._reloaded = False
 
@@ -201,7 +207,7 @@ class Audit:
             state.rows = state.rows.astype({"decision": object, "refined_label": object})
             self._state, self._reloaded = state, True
             self._seen = self._loaded = (state.seen, *self._signatures()[1:])
-            self._behind = bool(state.journal.history)
+            self._behind = not state.current
             if not state.stamped:  # without stamps, the file must never lag behind the journal
                 if state.seen is None:
                     say(f"{self.run.manifest_path} was missing. Writing it again, with the verdicts on record.")

@@ -47,7 +47,7 @@ def carry(old: State, new: pd.DataFrame, classes: Collection[str], folder: Path)
         carried[row.new_id] = entries
     if lost:
         raise LabelcleanError(
-            f"{folder} holds a person's edits on {len(lost):,} of its images that do not fit the data any more: "
+            f"{folder} holds edits or notes on {len(lost):,} of its images that no longer fit the data: "
             f"{'; '.join(lost[:3])}{'; ...' if len(lost) > 3 else ''}. Nothing was changed. "
             "Choose another folder with --output, or restore the data."
         )

@@ -23,7 +23,7 @@ def interpret(decision: str, label: str, given: str, *, new_decision: bool, new_
             raise Unclear(f"keep means the given label {given!r}, but refined_label is now {label!r}. Type relabel.")
         return "keep", given
     if new_label:
-        if not label and (given or decision != "relabel" or new_decision):
+        if not label and (given or decision != "relabel" or new_decision):  # an unlabelled row may be so again
             raise Unclear("refined_label is empty. Type a class, or keep or drop as the decision.")
         return "keep" if label == given else "relabel", label
     if not decision:

@@ -88,8 +88,7 @@ def read_sheet(path: Path, verdicts: pd.DataFrame, classes: Classes) -> Sheet:
     if "clean_prob" in table:
         rows["clean_prob"] = table.clean_prob
 
-    fits = rows[STAMP].str.fullmatch(stamps.PATTERN)
-    fits &= rows[STAMP].str[stamps.ID] == stamps.of_ids(verdicts.id).set_axis(table.index)
+    fits = stamps.fit(rows[STAMP], verdicts.id.set_axis(table.index))
     problems.add(
         table.index[~fits & (rows[STAMP] != "")],
         lambda _: "the stamp is not this row's. If only some columns were sorted or copied, undo that; else clear it.",
@@ -136,7 +135,8 @@ def _unknown_id(cell: str, missing: pd.Series) -> str:
     if not cell.strip():
         return "the id is empty. Put it back, or delete the row if it is not an image's."
     hint = " If letters were lost, save the sheet as 'CSV UTF-8'." if "?" in cell or "\ufffd" in cell else ""
-    return f"{cell[:200]!r} is not an image of this run.{did_you_mean(cell[:200], missing[:EXPLAINED])}{hint}"
+    cure = did_you_mean(cell[:200], missing[:EXPLAINED]) if len(missing) else " Delete the row."
+    return f"{cell[:200]!r} is not an image of this run.{cure}{hint}"
 
 
 def _translate(cells: pd.Series, meaning: Callable[[str], str], problems: Problems) -> pd.Series:

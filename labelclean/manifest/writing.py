@@ -48,7 +48,7 @@ def write_manifest(path: Path, rows: pd.DataFrame, classes: Classes, history: Hi
 
 def _rounded(probabilities: pd.Series) -> np.ndarray:
     """Round to DIGITS digits of the distance from 0 or 1, so that rows near either end still rank."""
-    values = probabilities.to_numpy(dtype=float)
+    values = probabilities.to_numpy(dtype=float).clip(0, 1)
     distance = np.clip(np.minimum(values, 1 - values), 1e-16, None)
     places = np.minimum(DIGITS - 1 - np.floor(np.log10(distance)), np.where(values > 0.5, 15, 22))
     return np.round(values * 10**places) / 10**places

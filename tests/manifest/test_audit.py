@@ -1,5 +1,6 @@
 """The review page and a spreadsheet, working on one run at the same time."""
 
+import random
 import shutil
 import subprocess
 import sys
@@ -61,6 +62,21 @@ with run.lock():
         assert judged(load_audit(run)) == {2: ("drop", "dog")}  # reading needs no lock
         server.kill()
     assert judged(Audit(run).rows) == {2: ("drop", "dog")}
+
+
+def test_a_verdict_that_the_disk_has_no_room_for_is_not_shown_as_saved(run):
+    resource = pytest.importorskip("resource")
+    audit, limits = Audit(run), resource.getrlimit(resource.RLIMIT_FSIZE)
+    audit.record([Edit(0, "drop", "bird")])
+    resource.setrlimit(resource.RLIMIT_FSIZE, (run.journal_path.stat().st_size + 10, limits[1]))
+    try:
+        for call in (lambda: audit.record([Edit(1, "drop", "cat")]), audit.flush):
+            with pytest.raises(OSError, match="too large"):
+                call()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    audit.record([Edit(2, "drop", "dog")])
+    assert list(judged(audit.rows)) == list(judged(load_audit(run))) == [0, 2]
 
 
 def test_a_half_written_verdict_is_ignored_and_a_damaged_one_reported(run):
@@ -204,3 +220,38 @@ def test_a_deleted_manifest_stops_readers_and_is_written_again_by_a_review(run):
         load_audit(run)
     Audit(run)
     assert Spreadsheet(run).row("train/0")["decision"] == "drop"
+
+
+def test_a_review_that_changes_nothing_leaves_the_file_as_its_author_saved_it(run):
+    Spreadsheet(run).type("train/0", decision="drop", reviewed="yes").save(separator=";")
+    before = run.manifest_path.read_bytes()
+    Audit(run).flush()
+    assert run.manifest_path.read_bytes() == before
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_in_any_order_of_events_each_row_holds_its_latest_verdict(run, seed):
+    rng, classes = random.Random(seed), run.info["classes"]
+    audit, sheet, expected = Audit(run), Spreadsheet(run), {}
+    for _ in range(25):
+        row, label = rng.randrange(3), rng.choice(classes)
+        verdict = ("keep" if label == classes[row] else "relabel", label)
+        shown = sheet.row(f"train/{row}")
+        match rng.choice(["browser", "browser", "type", "type", "save", "reopen", "flush", "refine", "restart"]):
+            case "browser":
+                expected[row] = rng.choice([verdict, ("drop", label)])
+                audit.record([Edit(row, *expected[row])])
+            case "type" if shown["refined_label"] != label and shown["decision"][0] + "n" == shown["stamp"][:2]:
+                sheet.type(shown["id"], decision=verdict[0], refined_label=label, reviewed="yes").save()
+                expected[row] = verdict
+            case "save":
+                sheet.save()
+            case "reopen":
+                sheet = Spreadsheet(run)
+            case "flush":
+                audit.flush()
+            case "refine":
+                republish(run, **({label: row} if verdict[0] == "relabel" else {}))
+            case "restart":
+                audit = Audit(run)
+        assert judged(load_audit(run)) == expected

@@ -105,6 +105,13 @@ def test_a_sort_of_only_some_columns_is_noticed(run):
         load_audit(run)
 
 
+def test_a_damaged_stamp_does_not_pass_for_an_edit(run):
+    sheet = Spreadsheet(run)
+    sheet.type("moved", stamp="k" + sheet.row("moved")["stamp"][1:]).save()
+    with pytest.raises(LabelcleanError, match="line 2: the stamp is not this row's"):
+        load_audit(run)
+
+
 def test_a_deleted_column_matters_only_if_it_holds_decisions(run):
     sheet = Spreadsheet(run).type("moved", decision="keep")
     for name in ("stamp", "reviewed", "clean_prob", "confidence", "reason"):
