@@ -16,7 +16,7 @@ from labelclean.exporting.plan import Plan, numbered, some
 from labelclean.exporting.record import CHANGES, README, ContentDigest, Written, front_matter, write_changes
 from labelclean.sources.base import UNLABELLED
 from labelclean.sources.folder import FileSource
-from labelclean.sources.splits import TRAIN, standard_split
+from labelclean.sources.splits import SPELLINGS, TRAIN, standard_split
 from labelclean.sources.walk import SYSTEM_NAMES
 
 METADATA = "metadata.parquet"
@@ -26,6 +26,8 @@ TORCHVISION_SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif",
 _UNSAFE = r"[/\\\x00-\x1f]|::|^\."
 _UNSAFE_ON_WINDOWS = r'|[<>:"|?*]|[. ]$|^(?=(?i:con|prn|aux|nul|com\d|lpt\d)(\.|$))'
 UNSAFE = re.compile(_UNSAFE + (_UNSAFE_ON_WINDOWS if os.name == "nt" else ""))
+NOT_FOUND_BY_DATASETS = {".avif", ".heic"}
+SPLIT_WORD = re.compile(r"(^|[-./_ 0-9])(train(ing)?|val(id(ation)?)?|dev|test(ing)?|eval(uation)?)[-./_ 0-9]")
 RESERVED = SYSTEM_NAMES | {README.lower(), CHANGES, METADATA, "metadata.csv", "metadata.jsonl", "state.json"}
 
 
@@ -35,6 +37,8 @@ def write_folders(plan: Plan, folder: Path) -> Written:
     flat = _is_flat(plan)
     patterns, suffixes = {}, set()
     class_folders: list[str] = []
+    notes = [f"The column {old!r} is called {new!r} in {METADATA}." for old, new in layout.renamed.items()]
+    misleading = next((split for split in plan.splits if split not in SPELLINGS.values()), None)
     for split, batches in groupby(plan.batches(), itemgetter(0)):
         prefix = "" if flat else f"{split}/"
         (home := folder / prefix).mkdir(exist_ok=True)
@@ -48,13 +52,23 @@ def write_folders(plan: Plan, folder: Path) -> Written:
                     files.write("" if label == UNLABELLED else f"{class_folders[label]}/", name, data)
                     for label, name, data in zip(batch.rows["label"], names, batch.images, strict=True)
                 ]
+                telling = (
+                    paths if flat else {path[: path.find("/") + 1] for path in paths}
+                )  # split folders outrank files
+                misleading = misleading or min(filter(SPLIT_WORD.search, telling), default=None)
                 table = layout.table(batch.rows, pa.array(paths, pa.string()))
                 digest.add(split, batch, table)
                 writer.write_table(table)
         patterns[split] = [prefix + METADATA, *(f"{prefix}**/*{suffix}" for suffix in sorted(files.suffixes))]
         suffixes |= files.suffixes
+        if files.suffixes <= NOT_FOUND_BY_DATASETS:
+            notes.append(f"load_dataset does not take the files of {split!r} for images. Use --format parquet for it.")
     write_changes(plan, folder)
-    notes = [f"The column {old!r} is called {new!r} in {METADATA}." for old, new in layout.renamed.items()]
+    if misleading:
+        notes.append(
+            "Use load_dataset(FOLDER). load_dataset('imagefolder', data_dir=FOLDER) guesses splits from names, "
+            f"and {misleading!r} would mislead it."
+        )
     notes += _loader_notes(plan, class_folders, suffixes)
     return Written([CHANGES], front_matter(patterns, digest), notes)
 

@@ -91,7 +91,10 @@ class TableSource(Source):
     def _other(self, piece: pa.Table, field: pa.Field) -> pa.Array | pa.ChunkedArray:
         if field.name not in piece.column_names:
             return pa.nulls(len(piece), field.type)
-        return embed(piece[field.name].cast(field.type), self._further_image)
+        column = piece[field.name]
+        if _has_images(field.type):
+            return pa.array(_embedded(column.to_pylist(), self._further_image), field.type)
+        return column if column.type == field.type else column.cast(field.type)
 
     def _further_image(self, path: str) -> bytes:
         """The file that another image column names. No digest vouches for it, so not even a link may lead out."""
@@ -119,21 +122,24 @@ class TableSource(Source):
 
 def embed(column: pa.ChunkedArray, read: Callable[[str], bytes | None]) -> pa.Array | pa.ChunkedArray:
     """The column with every image in it, at any depth, holding its bytes and telling no local path."""
+    return pa.array(_embedded(column.to_pylist(), read), column.type) if _has_images(column.type) else column
 
-    def embedded(cell: Any) -> Any:
-        if isinstance(cell, dict) and cell.keys() == set(IMAGE_TYPE.names):
-            data = read(cell["path"]) if cell["bytes"] is None and cell["path"] else cell["bytes"]
-            return {"bytes": data, "path": None if data is None else _file_name(cell["path"])}
-        if isinstance(cell, dict):
-            return {key: embedded(value) for key, value in cell.items()}
-        return [embedded(item) for item in cell] if isinstance(cell, list) else cell
 
-    return pa.array(embedded(column.to_pylist()), column.type) if _has_images(column.type) else column
+def _embedded(cell: Any, read: Callable[[str], bytes | None]) -> Any:
+    if isinstance(cell, dict) and cell.keys() == set(IMAGE_TYPE.names):
+        data = read(cell["path"]) if cell["bytes"] is None and cell["path"] else cell["bytes"]
+        return {"bytes": data, "path": None if data is None else _file_name(cell["path"])}
+    if isinstance(cell, dict):
+        return {key: _embedded(value, read) for key, value in cell.items()}
+    return [_embedded(item, read) for item in cell] if isinstance(cell, list) else cell
 
 
 def _has_images(kind: pa.DataType) -> bool:
-    fields = [kind.field(number) for number in range(kind.num_fields)]
-    return {field.name for field in fields} == set(IMAGE_TYPE.names) or any(_has_images(field.type) for field in fields)
+    return _is_image(kind) or any(_has_images(kind.field(number).type) for number in range(kind.num_fields))
+
+
+def _is_image(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and set(kind.names) == set(IMAGE_TYPE.names)
 
 
 def image_columns(schema: pa.Schema, features: dict[str, Any]) -> list[str]:
@@ -226,9 +232,10 @@ def _column(part: Rows, name: str) -> pa.ChunkedArray:
 def _other_schema(parts: list[Rows], leave_out: Sequence[str]) -> pa.Schema:
     schemas = [pa.schema([(f.name, f.type) for f in part.schema if f.name not in leave_out]) for part in parts]
     try:
-        return pa.unify_schemas(schemas, promote_options="permissive")
+        schema = pa.unify_schemas(schemas, promote_options="permissive")
     except pa.ArrowException as error:
         raise LabelcleanError(f"The files are not parts of one dataset: {error}. Give one of them.") from error
+    return pa.schema([field.with_type(IMAGE_TYPE) if _is_image(field.type) else field for field in schema])
 
 
 def _file_name(path: str | None) -> str | None:

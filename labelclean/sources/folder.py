@@ -13,6 +13,7 @@ from labelclean.sources.base import UNLABELLED, Source
 from labelclean.sources.splits import NOT_ASKED_FOR, TRAIN, chosen_splits, look_like_splits, split_names, standard_split
 from labelclean.sources.walk import NOT_AN_IMAGE, Listing, as_text, read_file
 
+NO_CLASS = ("images", "imgs", "unknown", "unlabeled", "unlabelled")
 TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".txt")
 
 
@@ -53,6 +54,8 @@ def open_class_folders(root: Path, listing: Listing) -> FileSource:
     paths = [path for path in listing.images if "/" in path] if has_splits else listing.images
     skipped["outside the split folders"] = len(listing.images) - len(paths)
     names = [parts[depth] if len(parts := path.split("/", depth + 1)) > depth + 1 else None for path in paths]
+    if has_splits and (wrappers := _wrappers(subfolders)):
+        names = [None if path.startswith(wrappers) else name for path, name in zip(paths, names, strict=True)]
     classes = sorted({name for name in names if name} | _empty_classes(listing, subfolders, depth))
     # Competitions hand out `train/` and `test/`, or just `images/`, with the labels in a table.
     unnamed = not has_splits and (len(subfolders) == 1 or all(map(standard_split, subfolders)))
@@ -79,9 +82,17 @@ def open_class_folders(root: Path, listing: Listing) -> FileSource:
     )
 
 
+def _wrappers(subfolders: dict[str, set[str]]) -> tuple[str, ...]:
+    """Splits whose one folder is no class, such as `test/images/` or `test/test/`."""
+    known = set().union(*(inner for inner in subfolders.values() if len(inner) > 1))
+    only = {top: min(inner) for top, inner in subfolders.items() if len(inner) == 1 and not inner & known}
+    return tuple(f"{top}/" for top, name in only.items() if known and (name.lower() in NO_CLASS or name == top))
+
+
 def _empty_classes(listing: Listing, tops: Iterable[str], depth: int) -> set[str]:
     """Class folders with nothing in them, which keep their class id. A folder of other files is no class."""
-    occupied = {"/".join(path.split("/")[: depth + 1]) for path in listing.others + listing.runs}
+    with_images = {path.rpartition("/")[0] for path in listing.images}
+    occupied = {"/".join(path.split("/")[: depth + 1]) for path in (*with_images, *listing.others, *listing.runs)}
     candidates = [folder for folder in listing.folders if folder.count("/") == depth and folder not in occupied]
     return {folder.split("/")[depth] for folder in candidates if not depth or folder.split("/")[0] in tops}
 

@@ -75,7 +75,8 @@ def test_loaders_read_the_audited_labels_also_after_a_second_export(tmp_path, fo
     for label in ("train", "test_tube"):
         edit_manifest(run, {f"{splits[0]}é [1]/3.JPG": {"decision": "relabel", "refined_label": label}})
         shutil.rmtree(out, ignore_errors=True)
-        export(run.path, out, format=format)
+        notes = " ".join(export(run.path, out, format=format).notes)
+        assert ("would mislead it" in notes) == (format == "imagefolder")
         expected = audited(run)
         assert expected["train", picture(f"{splits[0]}é [1]/3.JPG")] == label
         assert by_datasets(out) == expected
@@ -85,6 +86,13 @@ def test_loaders_read_the_audited_labels_also_after_a_second_export(tmp_path, fo
     again = open_source(out)
     keys = zip(again.splits, again.read(range(len(again))), strict=True)
     assert dict(zip(keys, labelled(again).values(), strict=True)) == expected
+
+
+@pytest.mark.parametrize("split", ["", "train/"])
+def test_the_plain_imagefolder_loader_reads_ordinary_names(tmp_path, split):
+    run = make_run(tree(tmp_path / "pets", *(split + path for path in PETS)), tmp_path / "run")
+    assert export(run.path, tmp_path / "out").notes == []
+    assert by_datasets(datasets.load_dataset("imagefolder", data_dir=tmp_path / "out")) == audited(run)
 
 
 def test_colliding_names_an_emptied_class_and_the_record(run, tmp_path):
@@ -160,6 +168,14 @@ def test_formats_that_torchvision_passes_over_are_told(tmp_path):
     run = make_run(tmp_path / "data", tmp_path / "run", relabel=0, drop=0)
     assert ".gif files unless given `is_valid_file`" in export(run.path, tmp_path / "out").notes[0]
     assert by_torchvision(tmp_path / "out", is_valid_file=lambda path: True) == audited(run)
+
+
+def test_formats_that_datasets_does_not_know_are_told(tmp_path):
+    for path in tree(tmp_path / "data", *(path.replace(".png", ".avif") for path in PETS)).glob("*/*"):
+        path.write_bytes(picture(path, "AVIF"))
+    run = make_run(tmp_path / "data", tmp_path / "run")
+    assert "--format parquet" in export(run.path, tmp_path / "files").notes[0]
+    assert by_datasets(export(run.path, tmp_path / "shards", format="parquet").path) == audited(run)
 
 
 def test_rows_are_spread_over_shards(run, tmp_path, monkeypatch):

@@ -44,9 +44,10 @@ def test_splits_under_unusual_names_get_a_warning(tmp_path):
     assert "If they are splits" in source.warnings[0]
 
 
-def test_a_flat_test_folder_is_unlabelled(tmp_path):
-    source = open_source(tree(tmp_path, "train/a/1.png", "train/b/1.png", "test/1.png"))
-    assert labelled(source)["test/1.png"] is None and source.splits[0] == "test"
+@pytest.mark.parametrize("path", ["test/1.png", "test/images/1.png", "test/test/1.png"])
+def test_a_flat_test_folder_is_unlabelled(tmp_path, path):
+    source = open_source(tree(tmp_path, "train/a/1.png", "train/b/1.png", path))
+    assert labelled(source)[path] is None and source.splits[0] == "test" and source.classes == ["a", "b"]
 
 
 def test_choosing_splits(tmp_path):
