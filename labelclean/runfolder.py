@@ -22,6 +22,7 @@ from labelclean.manifest.carrying import carry
 from labelclean.manifest.cells import Classes
 from labelclean.manifest.columns import DECISIONS, VERDICT_COLUMNS
 from labelclean.manifest.writing import write_manifest
+from labelclean.tables import MAX_ROWS
 
 if TYPE_CHECKING:
     from labelclean.sources import Source
@@ -30,7 +31,6 @@ FORMAT_VERSION = 1
 MANIFEST, VERDICTS, JOURNAL, INFO = "manifest.csv", "verdicts.parquet", "audit.jsonl", "run.json"
 STAGING, NEXT = ".staging", ".next"
 MAX_INFO_BYTES = 2**27
-MAX_ROWS = 12_000_000  # keeps the manifest within the limit for a table
 PROBABILITIES = ("clean_prob", "confidence")
 
 _locks: dict[Path, BaseFileLock] = {}

@@ -21,6 +21,7 @@ from bs4 import UnicodeDammit
 from labelclean.errors import LabelcleanError
 
 MAX_BYTES = 2**31  # about twelve million manifest rows
+MAX_ROWS = 12_000_000  # images in a dataset: keeps its manifest within MAX_BYTES
 MAX_COLUMNS = 20_000  # more than a spreadsheet has
 MAX_CELLS = 300_000_000
 HEADER_WITHIN = 100  # lines

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from labelclean.errors import LabelcleanError, did_you_mean
 from labelclean.sources.base import ORIGINAL, SOURCE_ID, UNLABELLED, Source
 from labelclean.sources.splits import TRAIN, split_name, standard_split
+from labelclean.tables import MAX_ROWS
 
-MAX_ROWS = 12_000_000  # as many as a run folder holds
 MAX_CLASSES = 100_000
 LABEL_NAMES = ("label", "labels", "class", "class_name", "classname", "label_name", "category", "target")
 SPLIT_NAMES = ("split", "set", "subset", "partition")
