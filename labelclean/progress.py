@@ -1,12 +1,14 @@
 """Messages and progress bars on standard error. Piped output gets plain lines and no bars."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_other_worker = os.environ.get("RANK", "0") != "0"  # under torchrun, only the first one speaks
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True, quiet=_other_worker)
 
 
 def say(message: str) -> None:
@@ -14,7 +16,7 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(title: str, total: int) -> Iterator[Callable[[float], None]]:
     """Show a bar with the time left, and yield the function that advances it."""
     columns = (TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn())
     left = TimeRemainingColumn(elapsed_when_finished=True)

@@ -34,7 +34,7 @@ class Training(Strict):
     sharpening: float = Field(default=0.5, gt=0)  # the temperature of targets
     unlabelled_weight: float | None = Field(default=None, ge=0)
     ramp_epochs: int = Field(default=16, ge=1)
-    prior_weight: float = Field(default=1, ge=0)
+    prior_weight: float | None = Field(default=None, ge=0)
     contrastive_weight: float | None = Field(default=None, ge=0)
     confidence_penalty: bool | None = None  # in the warm-up; by default, where the noise looks asymmetric
 
@@ -51,9 +51,7 @@ class Evidence(Strict):
     """Ablations of the verdict."""
 
     probe: bool = True
-    neighbours: bool = True
     networks: bool = True
-    selection: bool = True
     calibration: bool = True
 
 
@@ -84,7 +82,11 @@ class Settings(Judging, Data):
 def read_recipe(recipe: str | Path) -> dict[str, Any]:
     """A TOML file, or the name of a bundled one."""
     bundled = {path.stem: path for folder in RECIPE_FOLDERS for path in sorted(folder.glob("*.toml"))}
-    path = Path(recipe) if Path(recipe).is_file() else bundled.get(str(recipe).removeprefix("recipes/").removesuffix(".toml"))
+    path = (
+        Path(recipe)
+        if Path(recipe).is_file()
+        else bundled.get(str(recipe).removeprefix("recipes/").removesuffix(".toml"))
+    )
     if path is None:
         raise LabelcleanError(
             f"There is no recipe {recipe}.{did_you_mean(Path(recipe).stem, bundled)} Bundled: {', '.join(bundled)}."

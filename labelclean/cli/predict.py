@@ -1,0 +1,14 @@
+import click
+
+
+@click.command("predict")
+@click.argument("run")
+@click.argument("paths", nargs=-1, required=True, metavar="IMAGE_OR_FOLDER...")
+@click.option("--device", metavar="NAME", help="cpu, cuda, cuda:N or mps.  [default: the fastest]")
+def command(run: str, paths: tuple[str, ...], device: str | None) -> None:
+    """Classify images with a run's model, and print CSV."""
+    from labelclean.prediction import predict
+
+    click.echo(
+        predict(run, paths, device=device).to_csv(index=False, float_format="%.4f", lineterminator="\n"), nl=False
+    )

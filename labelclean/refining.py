@@ -1,0 +1,56 @@
+"""`labelclean.refine`: judge a run's rows again from its stored evidence, taking reviewed rows as truth."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from labelclean import reporting
+from labelclean.findings import Findings, conclude, make_table
+from labelclean.manifest import load_audit
+from labelclean.pipeline import check_splits
+from labelclean.progress import say
+from labelclean.result import Result
+from labelclean.runfolder import RunFolder
+from labelclean.settings import Judging, make_settings
+from labelclean.verdicts import judge
+from labelclean.verdicts.scores import UNKNOWN
+
+NOT_DECODED = ("unreadable", "too_large")
+
+
+def refine(
+    run: str | Path,
+    *,
+    threshold: float | None = None,
+    clean_splits: list[str] | None = None,
+    label_unlabelled: bool | None = None,
+    source: str | Path | None = None,
+) -> Result:
+    """Rewrite the verdicts on all rows that nobody has reviewed. Options that are left out stay as they were."""
+    folder = RunFolder.open(run)
+    with folder.lock():
+        info, audit, rows = folder.info, load_audit(folder), folder.verdicts()
+        stored = {name: info["settings"].get(name) for name in (*Judging.model_fields, "seed", "evidence")}
+        given = {"threshold": threshold, "clean_splits": clean_splits, "label_unlabelled": label_unlabelled}
+        settings = make_settings(**stored | {name: value for name, value in given.items() if value is not None})
+        check_splits(settings.clean_splits, rows.split.unique().tolist())
+        data = folder.source(source)  # for the report: a missing dataset should stop this before anything changes
+
+        findings, classes = Findings.load(folder.path, info["fingerprint"]), info["classes"]
+        readable = ~rows.reason.isin(NOT_DECODED).to_numpy()
+        table = make_table(rows, classes, info["train_splits"], readable, findings.pictures.numpy().view(np.uint64))
+        # A person may drop an image for any reason, so a drop settles nothing about its class.
+        settled = (audit.reviewed & (audit.decision != "drop")).to_numpy()
+        truth = torch.from_numpy(np.where(settled, pd.Index(classes).get_indexer(audit.refined_label), UNKNOWN))
+        say(f"Judging {int((~audit.reviewed).sum()):,} rows again, given {int(audit.reviewed.sum()):,} reviewed")
+        probed = None
+        if settled.any() or (findings.crossed and settings.evidence.probe):
+            probed = judge.probe(findings.unit, table, findings.group.numpy(), truth, settings.seed)
+        verdicts, found = conclude(rows, classes, table, findings, probed, truth, settings, settings.evidence)
+        verdicts.loc[audit.reviewed] = rows.loc[audit.reviewed]
+        judging = settings.model_dump(include=set(Judging.model_fields))
+        folder.publish(verdicts, info | found | {"settings": info["settings"] | judging})
+        reporting.report(folder.path, source=data)
+    return Result(folder.path)

@@ -1,0 +1,1 @@
+"""The one co-training loop and its parts."""

@@ -1,0 +1,1 @@
+"""From features and predictions to calibrated verdicts: functions of arrays alone."""

@@ -1,0 +1,49 @@
+"""The noise as training needs to know it, where the papers are told the true rate and kind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from labelclean.verdicts import judge, noise
+from labelclean.verdicts.scores import UNKNOWN, Scores
+from labelclean.verdicts.survey import Rows, Table, describe
+
+NOTABLE = 0.05  # the noise rate below which its kind does not matter
+
+
+@dataclass
+class Estimate:
+    class_noise: NDArray[np.float64]  # the share of wrong labels within each given class
+    class_shares: NDArray[np.float64]  # of the true classes
+    labels: Rows  # each row's likeliest class; UNKNOWN if it has none
+    asymmetric: bool  # most errors go from each class to one other
+
+
+def estimate(probs: Scores, table: Table) -> Estimate:
+    """`probs` are those of each class, given a row's image and label."""
+    rows, classes = table.learnable, table.classes
+    given, likeliest = table.labels[rows], probs.best.numpy()
+    doubt = 1 - probs.values[rows, 0].double().numpy()
+    class_noise = np.bincount(given, doubt, classes) / np.bincount(given, minlength=classes).clip(1)
+    shares = np.bincount(probs.classes[rows].flatten(), probs.values[rows].flatten(), classes) + 1e-9
+    pairs, counts = np.unique((likeliest[rows] * classes + given)[likeliest[rows] != given], return_counts=True)
+    commonest = np.zeros(classes)
+    np.maximum.at(commonest, pairs // classes, counts)
+    asymmetric = classes > 2 and doubt.mean() > NOTABLE and commonest.sum() > 0.7 * counts.sum()
+    labels = np.where(probs.values.sum(1).numpy() < 0.5, UNKNOWN, likeliest)
+    return Estimate(class_noise.clip(0, 1), shares / shares.sum(), labels, bool(asymmetric))
+
+
+def estimate_from(features: Tensor, labels: Rows, classes: int, seed: int) -> Estimate:
+    """The same from a half-trained network's features. It is not guarded: too high a rate only costs training rows."""
+    everyone, each = np.ones(len(labels), bool), np.arange(len(labels))
+    table = Table(labels, classes, 0 * each, everyone, ~everyone, everyone, each.astype(np.uint64))
+    truth = torch.full((len(labels),), UNKNOWN)
+    evidence = judge.probe(describe(features.numpy(), None, everyone, seed), table, each, truth, seed)
+    shares = torch.bincount(torch.from_numpy(labels), minlength=classes) / len(labels)
+    return estimate(
+        Scores(evidence.scores.classes, noise.infer(evidence.scores, shares, truth, evidence.apart).probs), table
+    )

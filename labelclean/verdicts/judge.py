@@ -1,0 +1,131 @@
+"""From held-out evidence to the probability of every row's label, and of its rivals."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from labelclean.verdicts import guards, noise
+from labelclean.verdicts.probe import Probe
+from labelclean.verdicts.scores import CHUNK, UNKNOWN, Scores, join, shortlist
+from labelclean.verdicts.survey import Rows, Table
+
+PROBE_ROWS = 60_000
+CLASS_ROWS = 20  # that each class gives to the probe before the rest are drawn at random
+SHARES = (0, 0.15, 0.3, 0.5)  # that the networks may have in the evidence
+RARE = 5  # a class with fewer distinct training images is not judged
+FEW_ROWS = 200  # an evaluation split with fewer has no noise model of its own
+
+
+@dataclass
+class Evidence:
+    scores: Scores  # of every row, near 1 for its class and 0 for the others
+    apart: float
+    first: guards.Guesses
+
+
+@dataclass
+class Judgement:
+    probs: Scores  # of each class, given the image and any label
+    foreign: Tensor
+    rare: Tensor  # rows of classes that are too small to judge
+    unjudged: Tensor  # rows that are doubted on evidence that is too weak
+    unsure: float = 0  # up to 1, where the classes do not form clusters at all
+    weakness: str | None = None  # "chance" or "weak", where that holds for the whole dataset
+    blind_pairs: list[tuple[int, int]] = field(default_factory=list)  # the most frequent first
+
+
+def probe(unit: Tensor, table: Table, group: Rows, truth: Tensor, seed: int) -> Evidence:
+    """Score every row by a probe that learnt neither its label nor that of a near-duplicate."""
+    rows, labels = np.flatnonzero(table.learnable), torch.from_numpy(table.labels)
+    rows = rows[np.argsort(truth.numpy()[rows] == UNKNOWN, kind="stable")]  # a settled row speaks for its group
+    rows = np.sort(rows[np.unique(group[rows], return_index=True)[1]])
+    if len(rows) > PROBE_ROWS:
+        rows = np.random.default_rng(seed).permutation(rows)
+        rows = rows[np.argsort(table.labels[rows], kind="stable")]
+        place = np.arange(len(rows)) - np.searchsorted(table.labels[rows], table.labels[rows])
+        needed = (place < CLASS_ROWS) | (truth.numpy()[rows] != UNKNOWN)
+        rows = np.sort(
+            rows[
+                np.argsort(np.where(needed, 0, place / np.bincount(table.labels[rows])[table.labels[rows]]))[
+                    :PROBE_ROWS
+                ]
+            ]
+        )
+    fitted = Probe(unit[rows], labels[rows], truth[rows], table.classes, seed)
+    twin = torch.full((len(group),), -1)
+    twin[group[rows]] = torch.arange(len(rows))
+    twin = twin[group]
+    chunks = torch.arange(len(group)).split(CHUNK)
+    scores = join([shortlist(fitted.scores(unit[part], twin[part]), labels[part], truth[part]) for part in chunks])
+    return Evidence(scores, fitted.apart, guards.Guesses(fitted.first_guess, fitted.given))
+
+
+def with_networks(evidence: Evidence | None, networks: Scores, table: Table) -> Evidence:
+    """Add the networks' probabilities, by as much as they help to explain the given labels."""
+    rows = torch.from_numpy(np.flatnonzero(table.learnable))
+    if evidence is None:
+        scores = Scores(networks.classes, normalize(networks.values.sqrt(), 1))
+        first = guards.Guesses(scores[rows].best, scores.classes[rows, 0])
+        return Evidence(scores, noise.separation(scores[rows], table.classes), first)
+    classes, values = evidence.scores.classes, evidence.scores.values
+    # Flattened until they have the probe's margins, so that the blend cannot be won by being less sure.
+    sample, theirs = rows[:: -(-len(rows) // noise.FIT_ROWS)], networks.at(classes)
+    wanted = evidence.scores[sample].margin.mean()
+    power = min(
+        np.geomspace(0.2, 2, 16).tolist(),
+        key=lambda p: float((Scores(classes, normalize(theirs[sample] ** p, 1)).margin.mean() - wanted).abs()),
+    )
+    theirs = normalize(theirs**power, 1)
+    agreements = [
+        noise.as_logits(values[sample].lerp(theirs[sample], share)).mul(2).softmax(1)[:, 0].mean() for share in SHARES
+    ]
+    share = SHARES[int(torch.stack(agreements).argmax())]
+    return Evidence(Scores(classes, values.lerp(theirs, share)), evidence.apart, evidence.first)
+
+
+def judge(evidence: Evidence, table: Table, truth: Tensor, calibrate: bool = True) -> Judgement:
+    scores, labels, labelled = evidence.scores, torch.from_numpy(table.labels), torch.from_numpy(table.labelled)
+    probs, foreign = noise.as_logits(scores.values).softmax(1), torch.zeros(len(labels))
+    rare = (
+        labelled & torch.from_numpy(np.bincount(table.labels[table.learnable], minlength=table.classes) < RARE)[labels]
+    )
+    result = Judgement(Scores(scores.classes, probs), foreign, rare, torch.zeros_like(labelled))
+    if not calibrate:
+        return result
+
+    # Evaluation splits are often cleaner than the training data, so each that is large enough has its own model.
+    large = np.bincount(table.splits, table.labelled)[table.splits] >= FEW_ROWS
+    models = np.where(large & ~table.trains, table.splits, -1)
+    for model in np.unique(models[table.labelled]):
+        rows = torch.from_numpy(np.flatnonzero(table.labelled & (models == model)))
+        shares = torch.bincount(labels[rows], minlength=table.classes) / len(rows)
+        belief = noise.infer(scores[rows], shares, truth[rows], evidence.apart)
+        probs[rows], foreign[rows] = belief.probs, belief.foreign
+
+    rows = torch.from_numpy(np.flatnonzero(table.learnable))
+    result.unsure = 1 - max(evidence.apart, noise.separation(scores[rows], table.classes))
+    if guards.near_chance(evidence.first, table.classes):
+        result.weakness = "chance"
+    elif guards.too_weak(scores[rows], probs[rows, 0], result.unsure):
+        result.weakness = "weak"
+    rival = Scores(scores.classes[:, 1:], probs[:, 1:]).ranked(1)
+    in_a_class = rival.values[:, 0] >= foreign
+    blind = (
+        labelled
+        & in_a_class
+        & guards.blind(scores[rows], evidence.first, labels.clamp_min(0), rival.classes[:, 0], table.classes)
+    )
+    result.unjudged = labelled & (truth == UNKNOWN) & (blind | rare | bool(result.weakness))
+    pairs = torch.stack([labels, rival.classes[:, 0]], 1)[blind & ~rare & (rival.values[:, 0] > probs[:, 0])]
+    if len(pairs) and not result.weakness:
+        found, counts = pairs.sort().values.unique(dim=0, return_counts=True)
+        result.blind_pairs = [(a, b) for a, b in found[counts.argsort(descending=True, stable=True)].tolist()]
+
+    # What cannot be judged is at worst a toss-up. Halving its doubt says so, and keeps the order for a reviewer.
+    probs[result.unjudged] /= 2
+    foreign[result.unjudged] /= 2
+    probs[result.unjudged, 0] += 0.5
+    return result
