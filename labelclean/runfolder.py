@@ -2,6 +2,7 @@
 
 import errno
 import json
+import secrets
 import shutil
 import threading
 from collections.abc import Collection, Iterator
@@ -160,8 +161,7 @@ class RunFolder:
     @contextmanager
     def staging(self) -> Iterator[Path]:
         """An empty folder for files that are not finished. The caller holds the lock."""
-        folder = self.path / STAGING
-        _remove(folder)
+        folder = self.path / f"{STAGING}-{secrets.token_hex(4)}"  # two threads may each have one
         folder.mkdir()
         try:
             yield folder
@@ -238,7 +238,8 @@ class RunFolder:
             for name in (VERDICTS, JOURNAL, INFO):
                 self._current(name).replace(self.path / name)
             files.sync_folder(self.path)
-        _remove(self.path / STAGING)
+        for folder in list(self.path.glob(f"{STAGING}*")):
+            _remove(folder)
         with suppress(FileNotFoundError):
             # Deleted in place, it could lose its manifest first and pass for committed.
             (self.path / NEXT).rename(self.path / STAGING)

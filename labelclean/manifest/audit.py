@@ -44,7 +44,7 @@ class State:
     journal: Journal
     fresh: list[Entry]  # edits in the manifest that the journal does not have yet
     added: pd.DataFrame
-    seen: files.Signature  # of the manifest, before it was read
+    seen: files.Signature  # of the manifest, before it was read or as we last wrote it
     stamped: bool = False  # every row of the manifest has its stamp
     current: bool = False  # the manifest shows what `rows` holds
 
@@ -168,13 +168,15 @@ class Audit:
             self._behind |= bool(entries)
 
     def flush(self) -> None:
-        """Bring manifest.csv up to date with the journal."""
-        with self._mutex, self.run.lock():
-            self._catch_up()
-            while self._behind:
+        """Bring manifest.csv up to date with the verdicts so far. Those recorded meanwhile wait for the next flush."""
+        with self.run.lock():
+            while True:
+                with self._mutex:
+                    self._catch_up()
+                    if not self._behind:
+                        return
                 with suppress(SavedMeanwhile):
-                    self._write()
-                self._catch_up()
+                    return self._write()
 
     def _entry(self, edit: Edit, id_: str, given: str, *machine: str) -> Entry:
         decision, label, names = edit.decision, edit.refined_label, self._state.classes.cell
@@ -190,6 +192,7 @@ class Audit:
         return tuple(map(files.signature, (self.run.manifest_path, self.run.journal_path, self.run.verdicts_path)))
 
     def _catch_up(self) -> None:
+        """Verdicts must wait for this: one stored ahead of an earlier edit in the file would be overruled by it."""
         if (now := self._signatures()) != self._seen:
             try:
                 self._load()
@@ -215,14 +218,21 @@ class Audit:
                     self._write()
 
     def _write(self) -> None:
-        state = self._state
+        """Write a snapshot, so that verdicts go on meanwhile. Their rows lag in the file, which stamps make safe."""
+        with self._mutex:
+            state = self._state
+            rows = state.rows.assign(**{name: state.rows[name].copy() for name in EDITABLE})
+            history = state.journal.history.copy()
         with self.run.staging() as folder:
             new = folder / self.run.manifest_path.name
-            write_manifest(new, state.rows, state.classes, state.journal.history, state.added)
+            write_manifest(new, rows, state.classes, history, state.added)
             files.sync_file(new)
             ours = files.signature(new)
-            replace_manifest(new, self.run.manifest_path, self._seen[0])
-        now = self._signatures()
-        if ours and now[0] and now[0][:3] == ours[:3]:  # a rename changes only the last part
-            self._seen = self._loaded = now
-        self._behind = False
+            with self._mutex:
+                if self._state is not state:
+                    raise SavedMeanwhile
+                replace_manifest(new, self.run.manifest_path, state.seen)
+                now = files.signature(self.run.manifest_path)
+                if ours and now and now[:3] == ours[:3]:  # a rename changes only the last part
+                    state.seen, self._seen = now, (now, *self._seen[1:])
+                self._behind = state.journal.history != history

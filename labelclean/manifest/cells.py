@@ -82,7 +82,8 @@ class Classes:
         return bool(re.fullmatch(INTEGER, name)) and len(self._alike[loose(name)]) > 1
 
     def to_cells(self, names: pd.Series) -> pd.Series:
-        return names.map(self.cell)
+        codes, distinct = pd.factorize(names)
+        return pd.Series([self.cell[name] for name in distinct.tolist()], dtype=str).take(codes).set_axis(names.index)
 
     def name(self, cell: str) -> str:
         """The one class that a cell can mean."""

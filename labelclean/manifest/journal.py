@@ -27,7 +27,7 @@ _BATCH = TypeAdapter(list[tuple[str, str, str, bool, str, str]])
 
 def extend(history: History, entries: Iterable[Entry]) -> None:
     for entry in entries:
-        history.setdefault(entry.id, []).append(entry)
+        history[entry.id] = [*history.get(entry.id, ()), entry]  # a new list, so that `history.copy()` is a snapshot
 
 
 def encode(entries: list[Entry]) -> bytes:

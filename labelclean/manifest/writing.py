@@ -14,8 +14,10 @@ from labelclean.manifest import stamps
 from labelclean.manifest.cells import Classes, disarm, protect
 from labelclean.manifest.columns import COLUMNS, STAMP
 from labelclean.manifest.journal import History
+from labelclean.manifest.reading import positions
 
 DIGITS = 6
+CHUNK = 20_000  # rows at a time: pandas holds the GIL for a whole column, which would stall the review page
 
 
 def suspicion_order(rows: pd.DataFrame) -> np.ndarray:
@@ -26,7 +28,21 @@ def suspicion_order(rows: pd.DataFrame) -> np.ndarray:
 
 def write_manifest(path: Path, rows: pd.DataFrame, classes: Classes, history: History, added: pd.DataFrame) -> None:
     """Write audited `rows`, followed by the columns that people have `added`, which line up with them."""
-    revisions = rows.id.map(pd.Series({id_: len(entries) for id_, entries in history.items()}, dtype=float))
+    revisions = np.array([*map(len, history.values()), 0])[positions(rows.id, pd.Series(list(history), dtype=str))]
+    order = suspicion_order(rows)
+    rows, added = rows[[*COLUMNS, "machine_label"]].assign(revision=revisions).take(order), added.take(order)
+
+    header = io.StringIO()
+    csv.writer(header, lineterminator="\n").writerow([*COLUMNS, STAMP, *disarm(pd.Series(added.columns, dtype=str))])
+    with path.open("wb") as file:
+        file.write(codecs.BOM_UTF8 + header.getvalue().encode())  # without the mark, Excel assumes a code page
+        for start in range(0, len(rows), CHUNK):
+            table = _cells(rows.iloc[start : start + CHUNK], classes, added.iloc[start : start + CHUNK])
+            pyarrow.csv.write_csv(table, file, pyarrow.csv.WriteOptions(include_header=False))
+
+
+def _cells(rows: pd.DataFrame, classes: Classes, added: pd.DataFrame) -> pa.Table:
+    rows = rows.astype({"decision": str, "refined_label": str})  # Arrow's strings work without the GIL
     cells = {name: protect(rows[name]) for name in ("id", "split", "reason", "duplicate_of", "decision")}
     cells |= {name: classes.to_cells(rows[name]) for name in ("given_label", "refined_label", "predicted_label")}
     cells |= {
@@ -34,16 +50,10 @@ def write_manifest(path: Path, rows: pd.DataFrame, classes: Classes, history: Hi
         # The machine's confidence says nothing about a label that a person chose.
         "confidence": _rounded(rows.confidence.where(rows.refined_label == rows.machine_label)),
         "reviewed": rows.reviewed.map({True: "yes", False: "no"}),  # TRUE would come back as WAHR or VRAI
-        STAMP: stamps.of_rows(rows, revisions.fillna(0).astype(int)),
+        STAMP: stamps.of_rows(rows, rows.revision),
     }
     columns = [cells[name] for name in (*COLUMNS, STAMP)] + [disarm(added[name]) for name in added]
-    table = pa.table({str(number): pa.array(column, from_pandas=True) for number, column in enumerate(columns)})
-
-    header = io.StringIO()
-    csv.writer(header, lineterminator="\n").writerow([*COLUMNS, STAMP, *disarm(pd.Series(added.columns, dtype=str))])
-    with path.open("wb") as file:
-        file.write(codecs.BOM_UTF8 + header.getvalue().encode())  # without the mark, Excel assumes a code page
-        pyarrow.csv.write_csv(table.take(suspicion_order(rows)), file, pyarrow.csv.WriteOptions(include_header=False))
+    return pa.table({str(number): pa.array(column, from_pandas=True) for number, column in enumerate(columns)})
 
 
 def _rounded(probabilities: pd.Series) -> np.ndarray:

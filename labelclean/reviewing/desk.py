@@ -15,7 +15,7 @@ from labelclean.reviewing.board import Board, State
 from labelclean.runfolder import RunFolder
 
 WATCH_SECONDS = 0.5
-# Verdicts wait while the manifest is written, so a long one is written only in a long pause: a minute for a million.
+# Writing the manifest keeps a core busy, so a long one is written only after a long pause: a minute for a million.
 PAUSE_SECONDS, PAUSE_SECONDS_PER_ROW = 1.0, 60e-6
 
 
@@ -38,6 +38,7 @@ class Desk:
         self._sample: spotcheck.Sample | None = None
         self._drawn: dict[int, spotcheck.Drawn] = {}  # by row
         self._outdated = False
+        spotcheck.interval(0, 1)  # imports scipy, which the first answer would otherwise wait for
 
     def status(self) -> dict[str, Any]:
         problem = self._read_problem or self._write_problem
@@ -88,14 +89,14 @@ class Desk:
         """Take in what was saved to manifest.csv and, if the person is pausing, bring that file up to date."""
         with self._writing:
             self._catch_up()
-            if time.monotonic() - self._last_verdict < PAUSE_SECONDS + PAUSE_SECONDS_PER_ROW * len(self.board):
-                return
-            try:
-                self._audit.flush()
-                self._write_problem = ""
-            except (LabelcleanError, OSError) as error:
-                self._write_problem = self._behind(error)
-                self._last_verdict = time.monotonic()  # try again after another pause
+        if time.monotonic() - self._last_verdict < PAUSE_SECONDS + PAUSE_SECONDS_PER_ROW * len(self.board):
+            return
+        try:
+            self._audit.flush()  # outside the lock, so that verdicts go on meanwhile
+            self._write_problem = ""
+        except (LabelcleanError, OSError) as error:
+            self._write_problem = self._behind(error)
+            self._last_verdict = time.monotonic()  # try again after another pause
 
     @contextmanager
     def syncing(self) -> Iterator[None]:

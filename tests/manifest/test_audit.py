@@ -4,14 +4,16 @@ import random
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from fake_run import make_bare_run
 from sheets import Spreadsheet
 
 from labelclean import LabelcleanError
-from labelclean.manifest import Audit, Edit, load_audit
+from labelclean.manifest import Audit, Edit, load_audit, writing
 from labelclean.manifest import audit as audit_module
+from labelclean.reviewing import desk as desk_module
 
 
 @pytest.fixture
@@ -122,10 +124,82 @@ def test_a_save_during_a_flush_is_not_overwritten(run, monkeypatch):
     monkeypatch.setattr(audit_module, "write_manifest", lambda *args: (write(*args), sheets and sheets.pop().save()))
     audit.record([Edit(0, "drop", "bird")])
     audit.flush()
-    assert [row["id"] for row in Spreadsheet(run).rows if row["decision"] == "drop"] in (
-        ["train/0", "train/1"],
-        ["train/1", "train/0"],
-    )
+    assert dropped_in_file(run) == ["train/0", "train/1"]
+
+
+def during_the_next_write(monkeypatch, action):
+    """Hold up the write until another thread has done `action`. The timeout only ends a deadlock."""
+
+    def write(*args):
+        monkeypatch.setattr(audit_module, "write_manifest", writing.write_manifest)
+        ThreadPoolExecutor(1).submit(action).result(timeout=30)
+        writing.write_manifest(*args)
+
+    monkeypatch.setattr(audit_module, "write_manifest", write)
+
+
+def dropped_in_file(run):
+    return sorted(row["id"] for row in Spreadsheet(run).rows if row["decision"] == "drop")
+
+
+def test_verdicts_during_a_write_are_durable_at_once_and_in_the_next_write(run, monkeypatch):
+    audit = Audit(run)
+    audit.record([Edit(0, "drop", "bird")])
+    during_the_next_write(monkeypatch, lambda: audit.record([Edit(0, "relabel", "cat"), Edit(1, "drop", "cat")]))
+    audit.flush()
+    assert dropped_in_file(run) == ["train/0"]
+    assert Spreadsheet(run).row("train/0")["stamp"].endswith("-1")
+    assert judged(load_audit(run)) == judged(audit.rows) == {0: ("relabel", "cat"), 1: ("drop", "cat")}
+    assert not audit.refresh()
+    audit.flush()
+    assert dropped_in_file(run) == ["train/1"]
+
+
+def test_the_review_takes_a_verdict_during_its_write(run, monkeypatch):
+    def drop(row):
+        seen = desk.board.state(row)
+        to = seen.model_copy(update={"decision": "drop", "reviewed": True})
+        assert desk.decide([desk_module.Verdict(row=row, seen=seen, to=to)])["conflicts"] == []
+
+    desk = desk_module.Desk(run)
+    monkeypatch.setattr(desk_module, "PAUSE_SECONDS", -1)
+    drop(0)
+    during_the_next_write(monkeypatch, lambda: drop(1))
+    desk.sync()
+    assert (list(judged(load_audit(run))), desk.status()["problem"]) == ([0, 1], "")
+
+
+@pytest.mark.parametrize("stamps", [True, False])
+def test_a_save_and_then_a_verdict_during_a_write_both_hold(run, monkeypatch, stamps):
+    audit = Audit(run)
+    sheet = Spreadsheet(run).type("train/0", decision="drop").type("train/1", decision="drop", note="blurred")
+    if not stamps:  # putting them back is a second write, inside the first
+        sheet.delete_column("stamp")
+    audit.record([Edit(0, "drop", "bird")])
+    during_the_next_write(monkeypatch, lambda: (sheet.save(), audit.record([Edit(2, "drop", "dog")])))
+    audit.flush()
+    assert dropped_in_file(run) == ["train/0", "train/1", "train/2"]
+    assert Spreadsheet(run).row("train/1")["note"] == "blurred"
+    assert not list(run.path.glob(".staging*"))
+
+
+def test_a_mistake_saved_during_a_write_is_not_overwritten(run, monkeypatch):
+    audit, sheet = Audit(run), Spreadsheet(run).type("train/1", decision="dorp")
+    audit.record([Edit(0, "drop", "bird")])
+    during_the_next_write(monkeypatch, lambda: (sheet.save(), audit.record([Edit(2, "drop", "dog")])))
+    with pytest.raises(LabelcleanError, match="dorp"):
+        audit.flush()
+    assert b"dorp" in run.manifest_path.read_bytes()
+
+
+def test_the_file_is_the_same_however_many_chunks_it_is_written_in(run, monkeypatch):
+    sheet = Spreadsheet(run).type("train/7", decision="drop", note="blurred").save()
+    Audit(run).flush()
+    whole = run.manifest_path.read_bytes()
+    monkeypatch.setattr(writing, "CHUNK", 2)
+    sheet.save()
+    Audit(run).flush()
+    assert run.manifest_path.read_bytes() == whole
 
 
 def test_a_broken_manifest_costs_no_verdict_and_is_left_for_its_author(run):
