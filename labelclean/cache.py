@@ -5,6 +5,7 @@ therefore share the cache without locks, and a damaged shard is noticed and made
 """
 
 import os
+import time
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ from labelclean.files import atomic
 Arrays = dict[str, NDArray[Any]]
 DEFAULT_LIMIT_GB = 20
 SUFFIX = ".shard"
+ABANDONED_AFTER = 3600  # seconds
 
 
 def _checksum(array: NDArray[Any]) -> str:
@@ -41,10 +43,13 @@ class Cache:
             raise LabelcleanError(f"LABELCLEAN_CACHE_GB is {limit!r}. Set it to a number of gigabytes.") from None
 
     def shards(self) -> dict[Path, os.stat_result]:
+        """With those that a killed run left half written, but not those that another run is writing now."""
         found = {}
-        for path in self.folder.glob(f"*/*{SUFFIX}*"):  # with what a killed run left half written
+        for path in self.folder.glob(f"*/*{SUFFIX}*"):
             with suppress(FileNotFoundError):  # another run has just trimmed it
-                found[path] = path.stat()
+                stat = path.stat()
+                if path.suffix == SUFFIX or stat.st_mtime < time.time() - ABANDONED_AFTER:
+                    found[path] = stat
         return found
 
     def size(self) -> int:

@@ -69,7 +69,7 @@ def clean(
     bodies: list[nn.Module] = [Whole(backbone) if blocks == "all" or not cut else cut.tail if blocks else nn.Identity()]
     if settings.method != "ce":
         bodies.append(deepcopy(bodies[0]) if cut else Whole(model.load(name, backbone.size, pretrained=False)))
-    key = f"{fingerprint}{backbone.fingerprint if blocks else ''}{settings}{plan}{device.type}{version('labelclean')}"
+    key = f"{fingerprint}{backbone.fingerprint}{settings}{plan}{device.type}{version('labelclean')}"
     saved = Checkpoint(checkpoint, xxhash.xxh3_128_hexdigest(f"{key}{distributed.size()}".encode()))
     width = getattr(backbone.model, "head_hidden_size", backbone.model.num_features)
     verdicts, info, findings, head = learn(
@@ -79,6 +79,7 @@ def clean(
     shown = f"local-dir:{Path(name.partition(':')[2]).name}" if name.startswith("local-dir:") else name
     chosen = {"backbone": shown, "image_size": backbone.size, "device": device.type, "training": asdict(plan)}
     info |= {"settings": settings.model_dump(exclude=set(Data.model_fields)) | chosen, "encoded": encoded.computed}
+    info["job"] = saved.key
     return Outcome(verdicts, info, findings, lambda folder: backbone.save(folder, head, data.classes))
 
 

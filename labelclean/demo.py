@@ -34,7 +34,5 @@ def demo(output: str | Path) -> tuple[Result, str]:
     rows: pd.DataFrame = result.manifest.set_index("id").loc[ids]
     flagged = (rows.decision != "keep").to_numpy()
     fixed = (rows.decision == "relabel").to_numpy() & (rows.refined_label.to_numpy() == true.astype(str))
-    return result, (
-        f"Caught {(flagged & wrong).sum()} of the {wrong.sum()} planted errors, and gave {fixed.sum()} their true label. "
-        f"Flagged {(flagged & ~wrong).sum()} of the {(~wrong).sum()} right labels."
-    )
+    caught = f"Caught {(flagged & wrong).sum()} of the {wrong.sum()} planted errors, and corrected {fixed.sum()}."
+    return result, f"{caught} Flagged {(flagged & ~wrong).sum()} of the {(~wrong).sum()} right labels."

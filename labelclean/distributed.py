@@ -23,6 +23,10 @@ def rank() -> int:
     return dist.get_rank() if size() > 1 else 0
 
 
+def on_this_machine() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
 @contextmanager
 def joined(device: torch.device) -> Iterator[torch.device]:
     """Join the job that torchrun started, and yield this worker's device."""
@@ -32,6 +36,7 @@ def joined(device: torch.device) -> Iterator[torch.device]:
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
+    torch.set_num_threads(max(1, (os.cpu_count() or 1) // on_this_machine()))  # torchrun leaves each worker one
     dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=PATIENCE)
     try:
         yield device

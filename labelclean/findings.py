@@ -14,15 +14,15 @@ from labelclean.errors import LabelcleanError
 from labelclean.files import atomic
 from labelclean.settings import Evidence, Judging
 from labelclean.verdicts import judge
-from labelclean.verdicts.decide import DECISION_OF, decide
+from labelclean.verdicts.decide import DECISION_OF, DOUBTED, decide
 from labelclean.verdicts.scores import Scores
 from labelclean.verdicts.survey import Mask, Rows, Table
 
 EVIDENCE = "evidence.safetensors"
 ADVICE = "Try a larger --backbone or --image-size, or --effort thorough."
 WEAKNESS = {
-    "chance": f"The classifier does no better than chance, so all labels stay. They may be too few, or random. {ADVICE}",
-    "weak": f"The classifier is too often unsure to tell wrong labels from its own mistakes, so all labels stay. {ADVICE}",
+    "chance": "The classifier does no better than chance, so all labels stay. They may be too few, or random.",
+    "weak": "The classifier is too often unsure to tell wrong labels from its own mistakes, so all labels stay.",
 }
 NAMED = 5  # classes or pairs in one note
 
@@ -35,18 +35,18 @@ class Findings:
     networks: Scores  # their probabilities
     crossed: bool  # whether those are held out
 
-    def save(self, folder: Path, fingerprint: str) -> None:
+    def save(self, folder: Path, job: str) -> None:
         tensors = {"unit": self.unit, "pictures": self.pictures, "group": self.group}
         tensors |= {"classes": self.networks.classes.int(), "probs": self.networks.values}
         with atomic(folder / EVIDENCE) as temporary:
-            temporary.write_bytes(save(tensors, {"fingerprint": fingerprint, "crossed": str(self.crossed)}))
+            temporary.write_bytes(save(tensors, {"job": job, "crossed": str(self.crossed)}))
 
     @classmethod
-    def load(cls, folder: Path, fingerprint: str) -> "Findings":
+    def load(cls, folder: Path, job: str) -> "Findings":
         try:
             with safe_open(folder / EVIDENCE, "pt") as file:
                 get, about = file.get_tensor, file.metadata() or {}
-                if about.get("fingerprint") == fingerprint:
+                if about.get("job") == job:
                     networks = Scores(get("classes").long(), get("probs"))
                     return cls(get("unit"), get("pictures"), get("group"), networks, about.get("crossed") == "True")
         except (SafetensorError, FileNotFoundError):
@@ -102,12 +102,12 @@ def conclude(
         verdicts[f"top{place + 1}_label"] = names_of(np.where(listed, likeliest.classes[:, at], -1), classes)
         verdicts[f"top{place + 1}_prob"] = np.where(listed, likeliest.values[:, at], 0)
 
-    notes = [WEAKNESS[judgement.weakness]] if judgement.weakness else []
+    notes = [f"{WEAKNESS[judgement.weakness]} {ADVICE}"] if judgement.weakness else []
     if pairs := [f"{classes[a]!r} from {classes[b]!r}" for a, b in judgement.blind_pairs]:
         notes.append(f"The backbone cannot tell {_some(pairs)}, so labels between them stay. {ADVICE}")
     if rare := verdicts.given_label[reasons == "rare_class"].unique().tolist():
         notes.append(f"Too few images to judge {_some(list(map(repr, rare)))}, so their labels stay.")
-    judged = table.learnable & ~(judgement.unjudged.numpy() & (made.clean_prob < 0.75))
+    judged = table.learnable & ~(judgement.unjudged.numpy() & (made.clean_prob < DOUBTED))
     noise = None if judgement.weakness or not judged.any() else float(1 - made.clean_prob[judged].mean())
     return verdicts, {"estimated_noise": noise, "notes": notes, "cleaned_splits": rows.split[cleaned].unique().tolist()}
 

@@ -52,3 +52,10 @@ def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
 def turn(device: torch.device) -> AbstractContextManager[Any]:
     """Threads compute side by side on a CPU, and take turns on an accelerator."""
     return nullcontext() if device.type == "cpu" else _accelerator
+
+
+def memory(device: torch.device) -> int:
+    """An accelerator's bytes in all. What is free changes from run to run, and a resumed run must plan alike."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    return torch.mps.recommended_max_memory()

@@ -1,7 +1,10 @@
 """`labelclean.run`: source, pixels, backbone, co-training, verdicts, manifest."""
 
+import itertools
+import os
 import shutil
 import time
+from collections.abc import Mapping
 from contextlib import nullcontext
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +16,7 @@ import xxhash
 
 from labelclean.cache import Cache
 from labelclean.errors import LabelcleanError, did_you_mean
+from labelclean.files import atomic
 from labelclean.progress import say
 from labelclean.result import Result
 from labelclean.runfolder import RunFolder
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
     from datasets import Dataset, DatasetDict
 
 RUNS = Path("labelclean-runs")
+CLAIM = ".labelclean"  # marks a folder as a run's from the start, and says of which source
 LIBRARIES = ("labelclean", "torch", "timm", "numpy", "pillow")
 
 
@@ -42,8 +47,9 @@ def run(
     started = time.perf_counter()
     settings = make_settings(recipe, **options)
     cache = Cache(cache_dir)
-    name = Path(source).resolve().stem if isinstance(source, str | Path) else "dataset"
-    folder = RunFolder(Path(output).expanduser() if output else RUNS / (name or "dataset"))
+    claim, name = _identify(source)
+    claim += xxhash.xxh3_64_hexdigest(repr([getattr(settings, choice) for choice in Data.model_fields]).encode())
+    folder = RunFolder(Path(output).expanduser() if output else _default_output(claim, name))
     data = open_source(source, keep_in=folder.path, **settings.model_dump(include=set(Data.model_fields)))
     train_splits = _train_splits(data, settings)
 
@@ -51,7 +57,7 @@ def run(
     from labelclean import cleaning, distributed, hardware, reporting
     from labelclean.backbone.encode import digests_of
     from labelclean.backbone.model import check_name
-    from labelclean.findings import EVIDENCE, names_of
+    from labelclean.findings import names_of
 
     if settings.backbone:
         check_name(settings.backbone)
@@ -62,7 +68,7 @@ def run(
             rows = pd.DataFrame({"id": data.ids, "split": data.splits}, dtype=str)
             rows = rows.assign(given_label=names_of(data.labels.astype(np.intp), data.classes), digest=digests_of(data))
             if writes:
-                _check_output(folder, EVIDENCE)
+                _claim_output(folder, claim)
                 folder.check_publishable(rows, data.classes)
             fingerprint = xxhash.xxh3_128_hexdigest(pd.util.hash_pandas_object(rows, index=False).to_numpy().tobytes())
             checkpoint = folder.path / "checkpoint.safetensors"
@@ -73,7 +79,7 @@ def run(
                     if folder.model_path.exists():
                         folder.model_path.rename(staging / "replaced")
                     shutil.move(staging / "model", folder.model_path)
-                outcome.findings.save(folder.path, fingerprint)
+                outcome.findings.save(folder.path, outcome.info["job"])
                 about = {"name": data.name, "source": data.spec, "fingerprint": fingerprint, "classes": data.classes}
                 about |= {"train_splits": train_splits, "skipped": data.skipped, "warnings": data.warnings}
                 about |= {"versions": {library: version(library) for library in LIBRARIES}}
@@ -107,14 +113,30 @@ def _train_splits(data: Source, settings: Settings) -> list[str]:
     return chosen
 
 
-def _check_output(folder: RunFolder, evidence: str) -> None:
+def _identify(source: Any) -> tuple[str, str]:
+    """A mark that tells this source from others, and a name for its run folder."""
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        path = path.resolve() if path.exists() else path  # else a Hub id
+        return xxhash.xxh3_64_hexdigest(os.fsencode(path)), path.stem or "dataset"
+    parts = source.values() if isinstance(source, Mapping) else [source]
+    return "".join(getattr(part, "_fingerprint", "") for part in parts), "dataset"
+
+
+def _default_output(claim: str, name: str) -> Path:
+    """Many datasets are called `images`, and a run on one must not replace the run on another."""
+    folders = (RUNS / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+    return next(f for f in folders if not (f / CLAIM).exists() or (f / CLAIM).read_text("ascii") == claim)
+
+
+def _claim_output(folder: RunFolder, claim: str) -> None:
     """A run replaces model/ and report.html, which it may do only to its own."""
-    claim = folder.path / ".labelclean"
-    if not (folder.finished or claim.exists()):
-        for name in ("model", "report.html", evidence):
+    if not (folder.finished or (folder.path / CLAIM).exists()):
+        for name in ("model", "report.html"):
             if (folder.path / name).exists():
                 raise LabelcleanError(f"{folder.path} holds {name}, but no run. Choose another folder with --output.")
-    claim.touch()
+    with atomic(folder.path / CLAIM) as temporary:
+        temporary.write_text(claim, "ascii")
 
 
 def _introduce(data: Source) -> None:

@@ -1,6 +1,7 @@
 """`labelclean.refine`: judge a run's rows again from its stored evidence, taking reviewed rows as truth."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -32,13 +33,16 @@ def refine(
     folder = RunFolder.open(run)
     with folder.lock():
         info, audit, rows = folder.info, load_audit(folder), folder.verdicts()
-        stored = {name: info["settings"].get(name) for name in (*Judging.model_fields, "seed", "evidence")}
+        stored: dict[str, Any] = {
+            name: info["settings"].get(name) for name in (*Judging.model_fields, "seed", "evidence")
+        }
         given = {"threshold": threshold, "clean_splits": clean_splits, "label_unlabelled": label_unlabelled}
-        settings = make_settings(**stored | {name: value for name, value in given.items() if value is not None})
+        stored |= {name: value for name, value in given.items() if value is not None}
+        settings = make_settings(**stored)
         check_splits(settings.clean_splits, rows.split.unique().tolist())
         data = folder.source(source)  # for the report: a missing dataset should stop this before anything changes
 
-        findings, classes = Findings.load(folder.path, info["fingerprint"]), info["classes"]
+        findings, classes = Findings.load(folder.path, info["job"]), info["classes"]
         readable = ~rows.reason.isin(NOT_DECODED).to_numpy()
         table = make_table(rows, classes, info["train_splits"], readable, findings.pictures.numpy().view(np.uint64))
         # A person may drop an image for any reason, so a drop settles nothing about its class.
@@ -46,10 +50,12 @@ def refine(
         truth = torch.from_numpy(np.where(settled, pd.Index(classes).get_indexer(audit.refined_label), UNKNOWN))
         say(f"Judging {int((~audit.reviewed).sum()):,} rows again, given {int(audit.reviewed.sum()):,} reviewed")
         probed = None
-        if settled.any() or (findings.crossed and settings.evidence.probe):
+        if settings.evidence.probe and (findings.crossed or settled.any()):  # only the probe can learn from an audit
             probed = judge.probe(findings.unit, table, findings.group.numpy(), truth, settings.seed)
         verdicts, found = conclude(rows, classes, table, findings, probed, truth, settings, settings.evidence)
-        verdicts.loc[audit.reviewed] = rows.loc[audit.reviewed]
+        # Exact copies of a reviewed row stay too: else its dropped twin could come back under the old label.
+        stay = audit.reviewed.to_numpy() | (readable & np.isin(table.pictures, table.pictures[audit.reviewed]))
+        verdicts.loc[stay] = rows.loc[stay]
         judging = settings.model_dump(include=set(Judging.model_fields))
         folder.publish(verdicts, info | found | {"settings": info["settings"] | judging})
         reporting.report(folder.path, source=data)

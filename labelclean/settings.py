@@ -36,7 +36,7 @@ class Training(Strict):
     ramp_epochs: int = Field(default=16, ge=1)
     prior_weight: float | None = Field(default=None, ge=0)
     contrastive_weight: float | None = Field(default=None, ge=0)
-    confidence_penalty: bool | None = None  # in the warm-up; by default, where the noise looks asymmetric
+    confidence_penalty: bool | None = None  # in the warm-up; by default, where a pretrained probe finds asymmetry
 
 
 class Judging(Strict):

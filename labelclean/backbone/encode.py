@@ -18,7 +18,7 @@ from labelclean.backbone.model import Backbone
 from labelclean.backbone.split import Split, pack
 from labelclean.cache import Arrays, Cache
 from labelclean.errors import LabelcleanError
-from labelclean.progress import progress
+from labelclean.progress import progress, say
 from labelclean.sources.base import Source
 
 LAYOUT = 1  # part of the cache key: raise it when the stored arrays change meaning
@@ -78,6 +78,7 @@ class Pass:
         self.backbone, self.split, self.device, self.cache = backbone, split, device, cache
         self.names = sorted({"picture", *(["features", "earlier"] if split else []), *ARRAYS[kind]})
         model = (backbone.fingerprint, split.tuned_blocks, device.type, precisions(device)) if split else backbone.size
+        self.overflowed = False
         self.key = xxhash.xxh3_64_hexdigest(f"{LAYOUT}{model}".encode())
         self.batch_size = max(1, 2 * 224**2 // backbone.size**2) if device.type == "cpu" else 32
 
@@ -108,6 +109,9 @@ class Pass:
                     result.computed += len(good)
                     if result.computed * sum(array[0].nbytes for array in arrays.values()) < self.cache.limit:
                         self.cache.write(self.key, found, arrays)
+                    elif not self.overflowed:
+                        self.overflowed = True
+                        say("The cache is full, so a later run will repeat the rest. LABELCLEAN_CACHE_GB enlarges it.")
 
         # Workers take a share each and exchange results through the cache. Each then makes what it still lacks,
         # so a cache that is small, or not shared, costs only time.

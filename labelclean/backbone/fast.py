@@ -63,7 +63,8 @@ class Encoder(nn.Module):
             _fold_batch_norms(self.trunk)
         for module in list(self.trunk.modules()):
             if isinstance(module, Attention) and device.type == "cpu":
-                module.fused_attn = False  # two plain products are about twice as fast at these lengths
+                # Two plain products are about twice as fast at these lengths.
+                module.fused_attn = False  # type: ignore[misc]
             for name, layer in list(module.named_children()):
                 if precision == "int8" and type(layer) is nn.Linear and layer.weight.numel() >= SMALLEST_INT8_LAYER:
                     setattr(module, name, Int8Linear(layer, dtype))

@@ -1,5 +1,6 @@
 """Loading a timm model, preparing pictures for it, and saving it as a classifier."""
 
+import json
 import logging
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,16 +67,24 @@ class Backbone:
     def save(self, folder: Path, head: nn.Linear, classes: list[str]) -> None:
         """Write the model, with `head` as its classifier, so that timm alone can load it."""
         self.model.reset_classifier(len(classes))
-        found = self.model.get_classifier()
-        for classifier in found if isinstance(found, tuple) else (found,):  # distilled models have two
-            *_, layer = (m for m in classifier.modules() if isinstance(m, nn.Linear | nn.Conv2d))
+        for layer in _classifiers(self.model):
             layer.weight = nn.Parameter(head.weight.detach().cpu().view_as(layer.weight).clone())
             layer.bias = nn.Parameter(head.bias.detach().cpu().clone())
         kept = {key: value for key, value in self.model.pretrained_cfg.items() if not key.startswith("test_")}
         self.model.pretrained_cfg = kept | self.config
         sized = {"img_size": self.size} if kept.get("fixed_input_size") else {}
         self.model.to("cpu", memory_format=torch.contiguous_format)
-        save_for_hf(self.model, folder, {"label_names": classes}, model_args=sized, safe_serialization=True)
+        save_for_hf(self.model, str(folder), {"label_names": classes}, model_args=sized, safe_serialization=True)
+        config = json.loads((folder / "config.json").read_bytes())
+        config.get("model_args", {}).pop("num_classes", None)  # given twice, it breaks transformers' pipeline
+        (folder / "config.json").write_text(json.dumps(config, indent=2), "ascii")
+
+
+def _classifiers(model: Any) -> list[Any]:
+    """The layers from pooled features to classes. Distilled models have two, side by side."""
+    found = model.get_classifier()
+    parts = found if isinstance(found, tuple) else (found,)
+    return [layer for part in parts for layer in part.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
 
 
 def check_name(name: str) -> None:
@@ -112,10 +121,12 @@ def create(name: str, pretrained: bool, **arguments: Any) -> Any:
 def load(name: str, size: int | None, pretrained: bool = True) -> Backbone:
     """The model without its classifier, at `size` pixels: by default its own size, up to 224."""
     with torch.device("meta"):
-        outline = create(name, pretrained=False)
+        outline = create(name, pretrained=False, num_classes=2)
     config = timm.data.resolve_model_data_config(outline)
     if config["input_size"][0] != 3:
         raise LabelcleanError(f"{name} does not take colour images. Choose another --backbone.")
+    if any(layer.weight.shape[:2] != (2, outline.head_hidden_size) for layer in _classifiers(outline)):
+        raise LabelcleanError(f"{name} has no plain linear classifier to train. Choose another --backbone.")
     own = config["input_size"][-1]
     fixed = outline.pretrained_cfg.get("fixed_input_size")
     patch = outline.patch_embed.patch_size[0] if fixed and hasattr(outline, "no_embed_class") else 1
@@ -124,5 +135,14 @@ def load(name: str, size: int | None, pretrained: bool = True) -> Backbone:
     if size % patch:
         nearest = max(1, round(size / patch)) * patch
         raise LabelcleanError(f"{name} needs an image size that is a multiple of {patch}. Try --image-size {nearest}.")
-    sized = {"img_size": size} if fixed and size != own else {}
-    return Backbone(create(name, pretrained, num_classes=0, **sized), size)
+    sized: dict[str, Any] = {"img_size": size} if fixed and size != own else {}
+    if getattr(outline, "dynamic_img_size", False):  # code that branches on the size cannot be traced, and so not cut
+        sized = {"img_size": size, "dynamic_img_size": False}
+    backbone = Backbone(create(name, pretrained, num_classes=0, **sized), size)
+    if size < own and patch == 1:
+        try:
+            with torch.no_grad():
+                backbone.model(torch.zeros(1, 3, size, size))
+        except (RuntimeError, AssertionError) as error:
+            raise LabelcleanError(f"{name} cannot take {size} pixels. Try --image-size {own}.") from error
+    return backbone

@@ -64,13 +64,14 @@ class _BlockTracer(fx.Tracer):
 def _blocks(whole: Whole, nodes: list[fx.Node]) -> list[int]:
     """Positions of the numbered, composite modules whose input is all that later steps need."""
     position = {node: at for at, node in enumerate(nodes)}
-    found, live = [], set[fx.Node]()
+    found, live = [], {nodes[0]}  # what depends on the pixels, and is still to be used
     for at, node in enumerate(nodes):
         if node.op == "call_module" and str(node.target)[-1].isdigit() and live == set(node.args[:1]):
             module = whole.get_submodule(str(node.target))
             if len(list(module.children())) > 2 and any(True for _ in module.parameters()):
                 found.append(at)
-        live = {held for held in (*live, node) if any(position[user] > at for user in held.users)}
+        if live.intersection(node.all_input_nodes):
+            live = {held for held in (*live, node) if any(position[user] > at for user in held.users)}
     return found
 
 
@@ -82,7 +83,7 @@ def split(backbone: Backbone, tuned_blocks: int) -> Split:
         nodes = list(_BlockTracer().trace(whole).nodes)
     except Exception:  # tracing runs the model's own code, which can fail in any way
         nodes = []
-    blocks = _blocks(whole, nodes)
+    blocks = _blocks(whole, nodes) if nodes else []
     if not blocks:
         return Split(_Uncut(whole), nn.Identity(), 0, channels_first)
     tuned_blocks = min(tuned_blocks, len(blocks))
@@ -102,8 +103,14 @@ def split(backbone: Backbone, tuned_blocks: int) -> Split:
     else:
         back = fx.Graph()
         copies = {boundary: back.placeholder("activations")}
+
+        def copy(node: fx.Node) -> fx.Node:  # with the constants that it needs from before the cut, such as rotations
+            if node not in copies:
+                copies[node] = back.node_copy(node, copy)
+            return copies[node]
+
         for node in nodes[cut:]:
-            copies[node] = back.node_copy(node, copies.__getitem__)
+            copy(node)
         tail = fx.GraphModule(whole, back)
     front.output((handed, tapped))
     return Split(fx.GraphModule(whole, front).eval(), tail.eval(), tuned_blocks, channels_first)

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 
 from labelclean import distributed, selection
 from labelclean.neighbours import nearest
+from labelclean.progress import say
 from labelclean.settings import Settings
 from labelclean.training.checkpoint import Checkpoint
 from labelclean.training.inputs import Inputs
@@ -53,7 +54,7 @@ class CoTraining:
         self.rows = np.flatnonzero(table.learnable)
         self.labels = table.labels[self.rows]
         self.luck = np.random.default_rng(settings.seed)
-        sample = start and torch.from_numpy(start.features[self.luck.permutation(self.rows)[:CHUNK]])
+        sample = torch.from_numpy(start.features[self.luck.permutation(self.rows)[:CHUNK]]) if start else None
         torch.manual_seed(settings.seed)
         networks = [Network(body, width, table.classes, sample) for body in bodies]
         self.learners = [Learner(network, inputs, plan, advance) for network in networks]
@@ -61,8 +62,8 @@ class CoTraining:
         # The half that each row belongs to. Near-duplicates share one, so that they cannot vouch for one another.
         self.half = np.zeros(len(table.labels), int)
         if start and plan.crossed:
-            order = self.luck.permutation(np.unique(start.group))
-            self.half[order[np.argsort(table.labels[order], kind="stable")][::2]] = 1
+            order = self.luck.permutation(self.rows[np.unique(start.group[self.rows], return_index=True)[1]])
+            self.half[start.group[order[np.argsort(table.labels[order], kind="stable")][::2]]] = 1
             self.half = self.half[start.group]
             networks[1].projection.load_state_dict(networks[0].projection.state_dict())
             for at, network in enumerate(networks):
@@ -75,6 +76,7 @@ class CoTraining:
     def train(self, checkpoint: Checkpoint | None) -> None:
         if checkpoint and (saved := distributed.agreed(checkpoint.load)):
             self._restore(*saved)
+            say(f"Resuming after epoch {len(self.history)}")
             self.learners[0].advance(len(self.history) * len(self.learners))
         for epoch in range(len(self.history), self.plan.epochs):
             self.history.append({"epoch": epoch + 1, **self._epoch(epoch)})
@@ -157,7 +159,9 @@ class CoTraining:
 
     def held_out(self) -> Scores:
         """The networks' probabilities for every row. Crossed networks speak only of rows that they did not learn."""
-        return self.predict(self.networks, [self.half != at for at in range(2)] if self.plan.crossed else None)
+        learnt = np.isin(self.start.group, self.start.group[self.rows]) if self.start else self.table.learnable
+        judged = [(self.half != at) | ~learnt for at in range(2)]
+        return self.predict(self.networks, judged if self.plan.crossed else None)
 
     @torch.no_grad()
     def predict(self, networks: list[Network], judged: list[NDArray[np.bool_]] | None = None) -> Scores:

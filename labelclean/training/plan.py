@@ -1,7 +1,7 @@
 """The settings that follow from the data and the device."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -10,6 +10,8 @@ from labelclean import hardware
 from labelclean.settings import Settings
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
+# Bytes of a GPU for each row of a batch, estimated for DINOv2-base. A step holds up to six views of each.
+ROOM_WHOLE, ROOM_TAIL = 1e9, 2e8
 STEPS_PER_EPOCH = 40  # small datasets get smaller batches, to take about this many
 
 
@@ -67,8 +69,8 @@ def make_plan(
         epochs, warmup, rate = 4 if crossed else 8, 2, 5e-5
     epochs = settings.training.epochs or epochs
     largest = 64 if whole else 128 if tuned_blocks else 256 if rows < 200_000 else 1024
-    if whole and device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory < 30e9:
-        largest = 16  # a step holds four views of each batch
+    if tuned_blocks and settings.pretrained and device.type != "cpu":
+        largest = min(largest, max(4, int(hardware.memory(device) / (ROOM_WHOLE if whole else ROOM_TAIL))))
     batch_size = int(np.clip(rows // (1 + crossed) // STEPS_PER_EPOCH, min(32, largest), largest))
     chosen = {
         "epochs": epochs,
@@ -82,8 +84,9 @@ def make_plan(
         "prior_weight": 1.0 if not settings.pretrained or 2 * classes <= batch_size else 0.0,
         "contrastive_weight": 0.025 if settings.method in ("tssd", "adaptive", "unicon") else 0.0,
         "confidence_penalty": None,
+        "decay_every": None,
     }
-    values = chosen | settings.training.model_dump(exclude_none=True) | {"tuned_blocks": tuned_blocks}
+    values: dict[str, Any] = chosen | settings.training.model_dump(exclude_none=True) | {"tuned_blocks": tuned_blocks}
     if settings.method == "ce":
         values |= {"warmup_epochs": epochs, "confidence_penalty": False}
-    return Plan(**{"decay_every": None, "crossed": crossed} | values)
+    return Plan(crossed=crossed, **values)

@@ -38,7 +38,7 @@ def decide(
     clean_prob = (1 - probs.values[:, 1:].double().sum(1) - judgement.foreign).clamp(0, 1).numpy()
     clean_prob = np.where(clean_prob < 0.5, probs.values[:, 0].numpy(), clean_prob)
     rivals = Scores(probs.classes, probs.values.clone())
-    rivals.values[labelled, 0] = -1
+    rivals.values.numpy()[labelled, 0] = -1
     rival, rival_prob = rivals.best.numpy(), rivals.values.amax(1).numpy()
 
     convincing = rival_prob >= np.interp(judgement.unsure, (0, 1), CONVINCING)
@@ -52,7 +52,9 @@ def decide(
     reasons[flagged & ~cleaned] = "held_out"
     reasons[labels == UNKNOWN] = "unlabelled"
     if label_unlabelled and not judgement.weakness:
-        reasons[table.readable & (labels == UNKNOWN) & convincing] = "predicted"
+        # Labelling a copy would make a duplicate or a leak.
+        original = table.first_copy(table.readable, merit=2 * labelled + table.tests) == everyone
+        reasons[original & (labels == UNKNOWN) & convincing] = "predicted"
 
     duplicate_of = np.where(group == everyone, -1, group)
     for split in np.unique(np.where(table.trains, -1, table.splits)):  # all training splits count as one
@@ -60,7 +62,8 @@ def decide(
         keeper = table.first_copy(inside, merit=clean_prob)
         copies = inside & cleaned & (keeper != everyone)
         reasons[copies], duplicate_of[copies] = "duplicate", keeper[copies]
-        duplicate_of[np.intersect1d(keeper[copies], np.flatnonzero(copies[duplicate_of] & (duplicate_of >= 0)))] = -1
+        kept = keeper[copies]
+        duplicate_of[kept[copies[group[kept]]]] = -1  # the one that stays does not repeat one that goes
     tested = table.first_copy(table.tests)
     leaks = labelled & table.trains & (tested >= 0)
     reasons[leaks], duplicate_of[leaks] = "leak", tested[leaks]

@@ -26,9 +26,9 @@ def estimate(probs: Scores, table: Table) -> Estimate:
     """`probs` are those of each class, given a row's image and label."""
     rows, classes = table.learnable, table.classes
     given, likeliest = table.labels[rows], probs.best.numpy()
-    doubt = 1 - probs.values[rows, 0].double().numpy()
+    doubt = 1 - probs.values.double().numpy()[rows, 0]
     class_noise = np.bincount(given, doubt, classes) / np.bincount(given, minlength=classes).clip(1)
-    shares = np.bincount(probs.classes[rows].flatten(), probs.values[rows].flatten(), classes) + 1e-9
+    shares = np.bincount(probs.classes.numpy()[rows].ravel(), probs.values.numpy()[rows].ravel(), classes) + 1e-9
     pairs, counts = np.unique((likeliest[rows] * classes + given)[likeliest[rows] != given], return_counts=True)
     commonest = np.zeros(classes)
     np.maximum.at(commonest, pairs // classes, counts)

@@ -1,11 +1,14 @@
 """What can be said of the images before any label is trusted: their features, copies and neighbours."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 from torch.nn.functional import normalize
 
@@ -75,11 +78,16 @@ class Table:
         first[found] = rows[at]
         return np.where(self.readable, first[picture], -1)
 
-    @property
+    @cached_property
     def learnable(self) -> Mask:
         """Labelled training rows: one of each picture, and none that an evaluation split also has."""
-        first = self.first_copy(self.labelled & self.trains)
-        return (first == np.arange(len(first))) & (self.first_copy(self.tests) < 0)
+        training = self.labelled & self.trains
+        first = self.first_copy(training)
+        rows = (first == np.arange(len(first))) & (self.first_copy(self.tests) < 0)
+        # Of copies with different labels, the first is no likelier to be right, so none is learnt if others can be.
+        agreed = rows.copy()
+        agreed[first[training & (self.labels != self.labels[first])]] = False
+        return agreed if agreed.any() else rows
 
 
 def find_neighbours(unit: Tensor, table: Table, seed: int) -> tuple[NDArray[np.int32], Rows]:
@@ -92,11 +100,11 @@ def find_neighbours(unit: Tensor, table: Table, seed: int) -> tuple[NDArray[np.i
     if index.shape[1]:
         graph[rows] = rows[index]
         far = int(np.clip(len(rows) // table.classes // 2, 1, min(20, index.shape[1])))
-        near = 1 - similarity < min(NEAR, NEAR_SHARE * np.median(1 - similarity[:, far - 1]))
-        group[rows] = np.minimum(rows, np.where(near, graph[rows], size).min(1))
+        at, column = np.nonzero(1 - similarity < min(NEAR, NEAR_SHARE * float(np.median(1 - similarity[:, far - 1]))))
+        links = coo_array((np.ones(len(at), bool), (at, index[at, column])), shape=(len(rows), len(rows)))
+        component = connected_components(links, directed=False)[1]
+        group[rows] = rows[np.unique(component, return_index=True)[1][component]]
     group[table.readable] = group[first[table.readable]]
-    while (group[group] != group).any():
-        group = group[group]
     graph[table.readable] = graph[first[table.readable]]
     graph[group[graph] == group[:, None]] = -1
     return graph, group
