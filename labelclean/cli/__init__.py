@@ -1,6 +1,8 @@
 """The command line. Each command is a module here that parses, calls the library and prints."""
 
+import atexit
 import errno
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -51,3 +53,6 @@ class Commands(click.Group):
 @click.version_option(package_name="labelclean")
 def main(traceback: bool) -> None:
     """Find and fix wrong labels in image datasets."""
+    # torch's imports make a million objects that live to the end. Searching them for garbage costs about a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

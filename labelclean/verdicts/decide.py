@@ -59,7 +59,7 @@ def decide(
     duplicate_of = np.where(group == everyone, -1, group)
     for split in np.unique(np.where(table.trains, -1, table.splits)):  # all training splits count as one
         inside = labelled & (table.trains if split < 0 else table.splits == split)
-        keeper = table.first_copy(inside, merit=clean_prob)
+        keeper = table.first_copy(inside & (labels == labels[table.first_copy(inside, merit=clean_prob)]))
         copies = inside & cleaned & (keeper != everyone)
         reasons[copies], duplicate_of[copies] = "duplicate", keeper[copies]
         kept = keeper[copies]

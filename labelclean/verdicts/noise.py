@@ -28,13 +28,14 @@ STEEPEST = 3.0  # the noise's log odds may rise this much from the surest images
 # are well apart, the scores are therefore held to about the sharpness that they have on clean data.
 LEAST_SHARPNESS = 1.2
 FOREIGN_GAIN = 0.004  # per row: the log likelihood that "of no class" must add to be believed
-FOREIGN_LOGITS, NO_FOREIGN = (-9.0, -1.0), (-99.0, -99.0)
+FOREIGN_LOGITS, NO_FOREIGN = (-9.0, -1.0), (-25.0, -25.0)
 
 
 @dataclass
 class Belief:
     probs: Tensor  # [rows, columns] of each class, given the image and its label
     foreign: Tensor  # [rows] of no class; with `probs` it sums to 1
+    point: np.ndarray  # the fitted parameters: a quick start for a fit to similar scores
 
 
 def as_logits(values: Tensor) -> Tensor:
@@ -68,7 +69,7 @@ class _Counts:
         self.rate = float(((wrong.sum() + 0.5) / (probs.sum() + 1)).clamp(1e-4, 0.98))
 
 
-def infer(scores: Scores, shares: Tensor, truth: Tensor, apart: float) -> Belief:
+def infer(scores: Scores, shares: Tensor, truth: Tensor, apart: float, start: np.ndarray | None = None) -> Belief:
     """Fit the model to labelled rows, and judge them.
 
     `shares` are those of the given labels, by class. `truth` is the class that a person has settled, or UNKNOWN.
@@ -126,7 +127,9 @@ def infer(scores: Scores, shares: Tensor, truth: Tensor, apart: float) -> Belief
         found = minimize(cost, np.clip(start, *np.array(bounds).T), jac=True, bounds=bounds, options=options)
         return found.x, found.fun
 
-    point, loss = fit(np.array([-np.log(float(margin.mean()) + 1e-3) / 2, 0, 0, 1, 6, 5, 0, 0]), NO_FOREIGN)
+    if start is None:
+        start = np.array([-np.log(float(margin.mean()) + 1e-3) / 2, 0, 0, 1, 6, 5, 0, 0])
+    point, loss = fit(start, NO_FOREIGN)
     with_foreign, lower = fit(np.append(point[:-1], -4), FOREIGN_LOGITS)
     point, foreign = (with_foreign, FOREIGN_LOGITS) if loss - lower > FOREIGN_GAIN + 10 / count else (point, NO_FOREIGN)
     for step in range(ROUNDS):
@@ -135,4 +138,4 @@ def infer(scores: Scores, shares: Tensor, truth: Tensor, apart: float) -> Belief
             counts.update(probs[:, :-1])
             point[2] = 0  # the new counts carry the level
             point, _ = fit(point, foreign)
-    return Belief(probs[:, :-1], probs[:, -1])
+    return Belief(probs[:, :-1], probs[:, -1], point)

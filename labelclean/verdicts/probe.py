@@ -30,12 +30,14 @@ class Probe:
         self.order = torch.randperm(count, generator=torch.Generator().manual_seed(seed))
         self._place(unit, min(max(LANDMARKS[0], 4 * classes), LANDMARKS[1]))
         self._learn(Scores(torch.where(truth == UNKNOWN, given, truth)[:, None], torch.ones(count, 1)))
+        point = None
         for step in range(ROUNDS):
             chunks = torch.arange(count).split(CHUNK)
             scores = join([shortlist(self._left_out(rows), given[rows], truth[rows]) for rows in chunks])
             if step == 0:  # later rounds learn from their own output, and so look surer than they are
                 self.first_guess, self.apart = scores.best, noise.separation(scores, classes)
-            belief = noise.infer(scores, self.shares, truth, self.apart)
+            belief = noise.infer(scores, self.shares, truth, self.apart, point)
+            point = belief.point if step else None  # the first scores are on another scale
             best = Scores(scores.classes, belief.probs).ranked(3)
             self._learn(
                 Scores(best.classes, normalize(best.values**TARGET_SHARPENING, 1) * (1 - belief.foreign[:, None]))

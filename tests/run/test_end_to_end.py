@@ -56,7 +56,7 @@ def test_every_decision_reaches_the_hub(finished, digits, tmp_path):
         loaded = hub.python(f"""
 import json, datasets, labelclean
 parts = datasets.load_dataset("me/digits").values()
-labelclean.run("me/digits", {str(tmp_path / "again")!r}, backbone="local-dir:" + {str(run.model_path)!r}, effort="quick")
+labelclean.run("me/digits", {str(tmp_path / "again")!r}, backbone={f"local-dir:{run.model_path}"!r}, effort="quick")
 print(json.dumps({{row["source_id"]: part.features["label"].names[row["label"]] for part in parts for row in part}}))
 """)
     assert json.loads(loaded) == expected
