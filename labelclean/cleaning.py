@@ -32,6 +32,8 @@ from labelclean.verdicts.estimate import estimate
 from labelclean.verdicts.scores import UNKNOWN, Scores
 from labelclean.verdicts.survey import Table, describe, find_neighbours
 
+LEARNS = {"all": "all of it learns", 0: "frozen", 1: "its last block learns"}
+
 
 @dataclass
 class Outcome:
@@ -59,9 +61,7 @@ def clean(
     if cut and blocks != "all":
         blocks = min(blocks, cut.tuned_blocks)
     plan = make_plan(settings, blocks, int(rows.split.isin(train_splits).sum()), len(data.classes), device)
-    learns = {"all": "all of it learns", 0: "frozen", 1: "its last block learns"}.get(
-        blocks, f"its last {blocks} blocks learn"
-    )
+    learns = LEARNS.get(blocks, f"its last {blocks} blocks learn")
     say(f"{name} at {backbone.size} px on {device.type}, {learns}; method {settings.method}, {plan.epochs} epochs")
 
     kind = "pixels" if blocks == "all" else "activations" if blocks else "features"
@@ -71,7 +71,7 @@ def clean(
         bodies.append(deepcopy(bodies[0]) if cut else Whole(model.load(name, backbone.size, pretrained=False)))
     key = f"{fingerprint}{backbone.fingerprint}{settings}{plan}{device.type}{version('labelclean')}"
     saved = Checkpoint(checkpoint, xxhash.xxh3_128_hexdigest(f"{key}{distributed.size()}".encode()))
-    width = getattr(backbone.model, "head_hidden_size", backbone.model.num_features)
+    width = backbone.model.head_hidden_size
     verdicts, info, findings, head = learn(
         rows, data.classes, train_splits, encoded, kind, bodies, width, settings, plan, device, saved
     )

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 from labelclean.verdicts import guards, noise
 from labelclean.verdicts.probe import Probe
 from labelclean.verdicts.scores import CHUNK, UNKNOWN, Scores, join, shortlist
-from labelclean.verdicts.survey import Rows, Table
+from labelclean.verdicts.survey import Mask, Rows, Table
 
 PROBE_ROWS = 60_000
 CLASS_ROWS = 20  # that each class gives to the probe before the rest are drawn at random
@@ -37,23 +37,24 @@ class Judgement:
     blind_pairs: list[tuple[int, int]] = field(default_factory=list)  # the most frequent first
 
 
-def probe(unit: Tensor, table: Table, group: Rows, truth: Tensor, seed: int) -> Evidence:
-    """Score every row by a probe that learnt neither its label nor that of a near-duplicate."""
-    rows, labels = np.flatnonzero(table.learnable), torch.from_numpy(table.labels)
-    rows = rows[np.argsort(truth.numpy()[rows] == UNKNOWN, kind="stable")]  # a settled row speaks for its group
-    rows = np.sort(rows[np.unique(group[rows], return_index=True)[1]])
+def _probe_rows(table: Table, group: Rows, settled: Mask, seed: int) -> Rows:
+    """One row of each group of near-duplicates and, of a large dataset, a sample with every class in it."""
+    rows = np.flatnonzero(table.learnable)
+    rows = rows[np.argsort(~settled[rows], kind="stable")]  # a settled row speaks for its group
+    rows = rows[np.unique(group[rows], return_index=True)[1]]
     if len(rows) > PROBE_ROWS:
         rows = np.random.default_rng(seed).permutation(rows)
         rows = rows[np.argsort(table.labels[rows], kind="stable")]
-        place = np.arange(len(rows)) - np.searchsorted(table.labels[rows], table.labels[rows])
-        needed = (place < CLASS_ROWS) | (truth.numpy()[rows] != UNKNOWN)
-        rows = np.sort(
-            rows[
-                np.argsort(np.where(needed, 0, place / np.bincount(table.labels[rows])[table.labels[rows]]))[
-                    :PROBE_ROWS
-                ]
-            ]
-        )
+        labels = table.labels[rows]
+        place = np.arange(len(rows)) - np.searchsorted(labels, labels)
+        turn = np.where((place < CLASS_ROWS) | settled[rows], place - len(rows), place / np.bincount(labels)[labels])
+        rows = rows[np.argsort(turn)[:PROBE_ROWS]]
+    return np.sort(rows)
+
+
+def probe(unit: Tensor, table: Table, group: Rows, truth: Tensor, seed: int) -> Evidence:
+    """Score every row by a probe that learnt neither its label nor that of a near-duplicate."""
+    rows, labels = _probe_rows(table, group, truth.numpy() != UNKNOWN, seed), torch.from_numpy(table.labels)
     fitted = Probe(unit[rows], labels[rows], truth[rows], table.classes, seed)
     twin = torch.full((len(group),), -1)
     twin[group[rows]] = torch.arange(len(rows))
@@ -89,9 +90,8 @@ def with_networks(evidence: Evidence | None, networks: Scores, table: Table) -> 
 def judge(evidence: Evidence, table: Table, truth: Tensor, calibrate: bool = True) -> Judgement:
     scores, labels, labelled = evidence.scores, torch.from_numpy(table.labels), torch.from_numpy(table.labelled)
     probs, foreign = noise.as_logits(scores.values).softmax(1), torch.zeros(len(labels))
-    rare = (
-        labelled & torch.from_numpy(np.bincount(table.labels[table.learnable], minlength=table.classes) < RARE)[labels]
-    )
+    small = np.bincount(table.labels[table.learnable], minlength=table.classes) < RARE
+    rare = labelled & torch.from_numpy(small)[labels]
     result = Judgement(Scores(scores.classes, probs), foreign, rare, torch.zeros_like(labelled))
     if not calibrate:
         return result
@@ -112,12 +112,8 @@ def judge(evidence: Evidence, table: Table, truth: Tensor, calibrate: bool = Tru
     elif guards.too_weak(scores[rows], probs[rows, 0], result.unsure):
         result.weakness = "weak"
     rival = Scores(scores.classes[:, 1:], probs[:, 1:]).ranked(1)
-    in_a_class = rival.values[:, 0] >= foreign
-    blind = (
-        labelled
-        & in_a_class
-        & guards.blind(scores[rows], evidence.first, labels.clamp_min(0), rival.classes[:, 0], table.classes)
-    )
+    blind = guards.blind(scores[rows], evidence.first, labels.clamp_min(0), rival.classes[:, 0], table.classes)
+    blind &= labelled & (rival.values[:, 0] >= foreign)
     result.unjudged = labelled & (truth == UNKNOWN) & (blind | rare | bool(result.weakness))
     pairs = torch.stack([labels, rival.classes[:, 0]], 1)[blind & ~rare & (rival.values[:, 0] > probs[:, 0])]
     if len(pairs) and not result.weakness:
