@@ -33,9 +33,14 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def has_int8(device: torch.device) -> bool:
-    """Without VNNI, x86 int8 products saturate at 16 bits and give wrong sums."""
-    return device.type == "cpu" and _cpu_has("avx512_vnni", "avx_vnni", "amx_int8")
+def int8_range(device: torch.device) -> int:
+    """The largest weight that int8 products take here, or 0 where they are of no use.
+
+    Without VNNI, x86 adds pairs of products in 16 bits, and weights past 63 would overflow them.
+    """
+    if device.type != "cpu":
+        return 0
+    return 127 if _cpu_has("avx512_vnni", "avx_vnni", "amx_int8") else 63 if _cpu_has("avx2") else 0
 
 
 def autocast(device: torch.device) -> torch.autocast:

@@ -36,7 +36,8 @@ def main(rows: int, classes: int, rate: float, seed: int) -> None:
     true = rng.integers(classes, size=rows)
     given = noisy_labels(true, classes, rate, seed)
     features = rng.standard_normal((rows, WIDTH), np.float32)
-    features += (APART * rng.standard_normal((classes, WIDTH), np.float32))[true]
+    for label, centre in enumerate(APART * rng.standard_normal((classes, WIDTH), np.float32)):
+        features[true == label] += centre
     arrays = {"features": features, "earlier": np.empty((rows, 0)), "picture": np.arange(rows, dtype=np.uint64)}
     names = [f"class{label}" for label in range(classes)]
     ids = [f"train/{row}" for row in range(rows)]

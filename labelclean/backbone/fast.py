@@ -22,10 +22,10 @@ class Int8Linear(nn.Module):
     transformer then round the others away (DINOv2-base's features fall to a cosine of 0.2).
     """
 
-    def __init__(self, layer: nn.Linear, dtype: torch.dtype) -> None:
+    def __init__(self, layer: nn.Linear, dtype: torch.dtype, largest: int) -> None:
         super().__init__()
         weight = layer.weight.detach().float()
-        self.scale = weight.abs().amax(1).clamp_min(1e-20) / 127
+        self.scale = weight.abs().amax(1).clamp_min(1e-20) / largest
         self.packed = torch.ops.onednn.qlinear_prepack((weight / self.scale[:, None]).round().to(torch.int8), None)
         self.zero = torch.zeros(len(weight), dtype=torch.long)
         self.offset = (torch.zeros(len(weight)) if layer.bias is None else layer.bias.detach()).to(dtype)
@@ -62,12 +62,12 @@ class Encoder(nn.Module):
         if precision != "float32":
             _fold_batch_norms(self.trunk)
         for module in list(self.trunk.modules()):
-            if isinstance(module, Attention) and device.type == "cpu":
-                # Two plain products are about twice as fast at these lengths.
+            if isinstance(module, Attention) and device.type == "cpu" and dtype == torch.bfloat16:
+                # In bfloat16, two plain products are about twice as fast at these lengths.
                 module.fused_attn = False  # type: ignore[misc]
             for name, layer in list(module.named_children()):
                 if precision == "int8" and type(layer) is nn.Linear and layer.weight.numel() >= SMALLEST_INT8_LAYER:
-                    setattr(module, name, Int8Linear(layer, dtype))
+                    setattr(module, name, Int8Linear(layer, dtype, hardware.int8_range(device)))
         self.to(device, dtype)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -78,7 +78,8 @@ class Encoder(nn.Module):
 
 def precisions(device: torch.device) -> list[str]:
     """The arithmetic to try on this device, fastest first."""
-    return ["int8"] * hardware.has_int8(device) + ["bfloat16"] * (hardware.fast_dtype(device) == torch.bfloat16)
+    offered = {"int8": hardware.int8_range(device) > 0, "bfloat16": hardware.fast_dtype(device) == torch.bfloat16}
+    return [name for name, present in offered.items() if present]
 
 
 @torch.inference_mode()

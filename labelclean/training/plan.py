@@ -43,7 +43,7 @@ def choose_backbone(settings: Settings, device: torch.device) -> str:
     """The larger DINOv2 makes fewer mistakes at three times the cost, so it is for hardware that runs it fast."""
     if settings.backbone or not settings.pretrained:
         return settings.backbone or "resnet18"
-    fast_cpu = hardware.has_int8(device) and hardware.fast_dtype(device) == torch.bfloat16
+    fast_cpu = hardware.int8_range(device) > 0 and hardware.fast_dtype(device) == torch.bfloat16
     affordable = device.type == "cuda" or (settings.effort == "standard" and fast_cpu)
     return BASE if settings.effort != "quick" and affordable else SMALL
 

@@ -45,6 +45,15 @@ def test_every_precision_of_this_processor_gives_dinov2s_features(precision):
     assert cosine_similarity(cut.tail(unpack(*pack(activations), torch.float32)), expected).min() > 0.97
 
 
+@pytest.mark.skipif("int8" not in fast.precisions(CPU), reason="this processor has no int8 products")
+@torch.no_grad()
+def test_int8_sums_do_not_overflow_when_every_weight_and_input_is_at_its_largest():
+    layer = torch.nn.Linear(256, 256, bias=False)
+    torch.nn.init.ones_(layer.weight)
+    product = fast.Int8Linear(layer, torch.float32, hardware.int8_range(CPU))(torch.ones(4, 256))
+    assert torch.allclose(product, torch.full((4, 256), 256.0), rtol=0.01)
+
+
 def test_a_processor_without_fast_arithmetic_gets_float32(monkeypatch):
     monkeypatch.setattr(hardware, "_cpu_has", lambda *_: False)
     encoder = fast.fastest_encoder(split(model.load("test_vit", 32, pretrained=False), 1), 32, CPU)
