@@ -113,7 +113,7 @@ def learn(
             graph, group = distributed.agreed(lambda: find_neighbours(unit, table, seed))
             advance(1)
             probed = distributed.agreed(lambda: judge.probe(unit, table, group, truth, seed))
-            first = distributed.agreed(lambda: estimate(judge.judge(probed, table, truth).probs, table))
+            first = distributed.agreed(lambda: estimate(judge.judge(probed, table, group, truth).probs, table))
             start = Start(arrays["features"], graph, group, first)
             advance(1)
 

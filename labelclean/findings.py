@@ -83,9 +83,10 @@ def conclude(
     # Networks that learnt a row's label would drown the probe out by agreeing with it.
     if evidence is None or (findings.crossed and using.networks):
         evidence = judge.with_networks(evidence, findings.networks, table)
-    judgement = judge.judge(evidence, table, truth, using.calibration)
+    group = findings.group.numpy()
+    judgement = judge.judge(evidence, table, group, truth, using.calibration)
     cleaned = table.trains | rows.split.isin(judging.clean_splits).to_numpy()
-    made = decide(judgement, table, findings.group.numpy(), cleaned, judging.threshold, judging.label_unlabelled)
+    made = decide(judgement, table, group, cleaned, judging.threshold, judging.label_unlabelled)
     reasons = pd.Series(made.reasons, dtype=str).where(table.readable, rows.reason)
     verdicts = rows.assign(
         refined_label=names_of(made.refined, classes),
@@ -105,6 +106,8 @@ def conclude(
     notes = [f"{WEAKNESS[judgement.weakness]} {ADVICE}"] if judgement.weakness else []
     if pairs := [f"{classes[a]!r} from {classes[b]!r}" for a, b in judgement.blind_pairs]:
         notes.append(f"The backbone cannot tell {_some(pairs)}, so labels between them stay. {ADVICE}")
+    if alike := [repr(classes[label]) for label in judgement.alike_classes]:
+        notes.append(f"Much of {_some(alike)} is near-duplicates, which the rest cannot judge, so their labels stay.")
     if rare := verdicts.given_label[reasons == "rare_class"].unique().tolist():
         notes.append(f"Too few images to judge {_some(list(map(repr, rare)))}, so their labels stay.")
     judged = table.learnable & ~(judgement.unjudged.numpy() & (made.clean_prob < DOUBTED))

@@ -16,6 +16,7 @@ PROBE_ROWS = 60_000
 CLASS_ROWS = 20  # that each class gives to the probe before the rest are drawn at random
 SHARES = (0, 0.15, 0.3, 0.5)  # that the networks may have in the evidence
 RARE = 5  # a class with fewer distinct training images is not judged
+BULK = 0.25  # near-duplicates that are this share of their class leave too little of it to be judged by
 FEW_ROWS = 200  # an evaluation split with fewer has no noise model of its own
 
 
@@ -35,12 +36,21 @@ class Judgement:
     unsure: float = 0  # up to 1, where the classes do not form clusters at all
     weakness: str | None = None  # "chance" or "weak", where that holds for the whole dataset
     blind_pairs: list[tuple[int, int]] = field(default_factory=list)  # the most frequent first
+    alike_classes: list[int] = field(default_factory=list)  # those whose bulk is near-duplicates, and doubted
+
+
+def _agreeing(table: Table, group: Rows) -> Rows:
+    """For each row, how many training rows have its label and are its near-duplicates, itself included."""
+    kind = np.unique(group * (table.classes + 1) + table.labels + 1, return_inverse=True)[1]
+    return np.bincount(kind, table.learnable)[kind].astype(np.intp)
 
 
 def _probe_rows(table: Table, group: Rows, settled: Mask, seed: int) -> Rows:
     """One row of each group of near-duplicates and, of a large dataset, a sample with every class in it."""
     rows = np.flatnonzero(table.learnable)
-    rows = rows[np.argsort(~settled[rows], kind="stable")]  # a settled row speaks for its group
+    rows = rows[
+        np.lexsort((-_agreeing(table, group)[rows], ~settled[rows]))
+    ]  # a settled row, else the majority, speaks
     rows = rows[np.unique(group[rows], return_index=True)[1]]
     if len(rows) > PROBE_ROWS:
         rows = np.random.default_rng(seed).permutation(rows)
@@ -87,11 +97,12 @@ def with_networks(evidence: Evidence | None, networks: Scores, table: Table) -> 
     return Evidence(Scores(classes, values.lerp(theirs, share)), evidence.apart, evidence.first)
 
 
-def judge(evidence: Evidence, table: Table, truth: Tensor, calibrate: bool = True) -> Judgement:
+def judge(evidence: Evidence, table: Table, group: Rows, truth: Tensor, calibrate: bool = True) -> Judgement:
     scores, labels, labelled = evidence.scores, torch.from_numpy(table.labels), torch.from_numpy(table.labelled)
     probs, foreign = noise.as_logits(scores.values).softmax(1), torch.zeros(len(labels))
-    small = np.bincount(table.labels[table.learnable], minlength=table.classes) < RARE
-    rare = labelled & torch.from_numpy(small)[labels]
+    class_rows = np.bincount(table.labels[table.learnable], minlength=table.classes)[table.labels]
+    rare = labelled & torch.from_numpy(class_rows < RARE)
+    bulk = labelled & torch.from_numpy(_agreeing(table, group) >= np.maximum(RARE, BULK * class_rows))
     result = Judgement(Scores(scores.classes, probs), foreign, rare, torch.zeros_like(labelled))
     if not calibrate:
         return result
@@ -102,7 +113,8 @@ def judge(evidence: Evidence, table: Table, truth: Tensor, calibrate: bool = Tru
     for model in np.unique(models[table.labelled]):
         rows = torch.from_numpy(np.flatnonzero(table.labelled & (models == model)))
         shares = torch.bincount(labels[rows], minlength=table.classes) / len(rows)
-        belief = noise.infer(scores[rows], shares, truth[rows], evidence.apart)
+        groups = torch.from_numpy(group)[rows]
+        belief = noise.infer(scores[rows], shares, truth[rows], evidence.apart, weight=1 / groups.bincount()[groups])
         probs[rows], foreign[rows] = belief.probs, belief.foreign
 
     rows = torch.from_numpy(np.flatnonzero(table.learnable))
@@ -114,11 +126,13 @@ def judge(evidence: Evidence, table: Table, truth: Tensor, calibrate: bool = Tru
     rival = Scores(scores.classes[:, 1:], probs[:, 1:]).ranked(1)
     blind = guards.blind(scores[rows], evidence.first, labels.clamp_min(0), rival.classes[:, 0], table.classes)
     blind &= labelled & (rival.values[:, 0] >= foreign)
-    result.unjudged = labelled & (truth == UNKNOWN) & (blind | rare | bool(result.weakness))
-    pairs = torch.stack([labels, rival.classes[:, 0]], 1)[blind & ~rare & (rival.values[:, 0] > probs[:, 0])]
+    result.unjudged = labelled & (truth == UNKNOWN) & (blind | rare | bulk | bool(result.weakness))
+    pairs = torch.stack([labels, rival.classes[:, 0]], 1)[blind & ~rare & ~bulk & (rival.values[:, 0] > probs[:, 0])]
     if len(pairs) and not result.weakness:
         found, counts = pairs.sort().values.unique(dim=0, return_counts=True)
         result.blind_pairs = [(a, b) for a, b in found[counts.argsort(descending=True, stable=True)].tolist()]
+    if not result.weakness:
+        result.alike_classes = labels[bulk & result.unjudged & (probs[:, 0] < 0.5)].unique().tolist()
 
     # What cannot be judged is at worst a toss-up. Halving its doubt says so, and keeps the order for a reviewer.
     probs[result.unjudged] /= 2

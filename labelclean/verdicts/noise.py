@@ -50,9 +50,10 @@ def separation(scores: Scores, classes: int) -> float:
 
 
 class _Counts:
-    """Expected errors by class and by pair of classes. Each row sees them without its own part."""
+    """Expected errors by class and by pair of classes. Each row sees them without its group's part."""
 
-    def __init__(self, scores: Scores, shares: Tensor) -> None:
+    def __init__(self, scores: Scores, shares: Tensor, weight: Tensor) -> None:
+        self.weight = weight[:, None]
         self.true, given = scores.classes, scores.classes[:, :1]
         self.pair = torch.unique(self.true * len(shares) + given, return_inverse=True)[1]
         self.at_random = shares[given] / (1 - shares[self.true]).clamp_min(1e-6)
@@ -62,19 +63,28 @@ class _Counts:
         wrong[:, 0] = 0
 
         def others(groups: Tensor, values: Tensor) -> Tensor:
-            return (torch.bincount(groups.flatten(), values.flatten())[groups] - values).clamp_min(0)
+            return (torch.bincount(groups.flatten(), (self.weight * values).flatten())[groups] - values).clamp_min(0)
 
         self.rows, self.wrong = others(self.true, probs), others(self.true, wrong)
         self.confused = others(self.pair, wrong)
-        self.rate = float(((wrong.sum() + 0.5) / (probs.sum() + 1)).clamp(1e-4, 0.98))
+        self.rate = float((((self.weight * wrong).sum() + 0.5) / ((self.weight * probs).sum() + 1)).clamp(1e-4, 0.98))
 
 
-def infer(scores: Scores, shares: Tensor, truth: Tensor, apart: float, start: np.ndarray | None = None) -> Belief:
+def infer(
+    scores: Scores,
+    shares: Tensor,
+    truth: Tensor,
+    apart: float,
+    start: np.ndarray | None = None,
+    weight: Tensor | None = None,
+) -> Belief:
     """Fit the model to labelled rows, and judge them.
 
     `shares` are those of the given labels, by class. `truth` is the class that a person has settled, or UNKNOWN.
     `apart` is the `separation` of the classes: the lower, the less of the disagreement is put down to people.
+    `weight` is each row's share of its group of near-duplicates, which together count as one row.
     """
+    weight = torch.ones(len(truth)) if weight is None else weight
     margin, shares = scores.margin, shares.clamp_min(1e-6)
     ambiguity = (1 - margin / margin.quantile(0.9).clamp_min(1e-6)).clamp_min(0)[:, None]
     ambiguity = ambiguity - ambiguity.mean()
@@ -86,7 +96,7 @@ def infer(scores: Scores, shares: Tensor, truth: Tensor, apart: float, start: np
     ruled_out = -1e4 * (settled & (pad(scores.classes, (0, 1), value=UNKNOWN) != truth[:, None]))
     label_share = shares[scores.classes[:, :1]].log()
     class_share = shares[scores.classes].log() - (shares * shares.log()).sum()
-    counts = _Counts(scores, shares)
+    counts = _Counts(scores, shares, weight)
     sure = margin >= margin.quantile(1 - SURE_SHARE)
     counts.update(((scores.classes == scores.best[:, None]) & sure[:, None]).float())
 
@@ -103,12 +113,12 @@ def infer(scores: Scores, shares: Tensor, truth: Tensor, apart: float, start: np
         return pad(logits, (0, 1)).log_softmax(1) + label + ruled_out[rows]
 
     sample = slice(None, None, -(-len(margin) // FIT_ROWS))
-    count = len(margin[sample])
+    count = float(weight[sample].sum())
 
     @torch.enable_grad()
     def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
         point = torch.tensor(values, dtype=torch.float32, requires_grad=True)
-        value = point[[0, 1, 3]].square().sum() / count - joint(point, sample).logsumexp(1).mean()
+        value = (point[[0, 1, 3]].square().sum() - joint(point, sample).logsumexp(1) @ weight[sample]) / count
         return value.item(), torch.autograd.grad(value, point)[0].double().numpy()
 
     def fit(start: np.ndarray, foreign: tuple[float, float]) -> tuple[np.ndarray, float]:

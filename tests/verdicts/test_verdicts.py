@@ -34,7 +34,7 @@ def clean(features, labels, classes=None, threshold=0.5, test=None, pictures=Non
     truth = torch.full((count,), UNKNOWN) if truth is None else torch.from_numpy(truth)
     unit = describe(features, None, everyone, 0)
     _, group = find_neighbours(unit, table, 0)
-    judgement = judge.judge(judge.probe(unit, table, group, truth, 0), table, truth)
+    judgement = judge.judge(judge.probe(unit, table, group, truth, 0), table, group, truth)
     return decide(judgement, table, group, ~test, threshold, unlabelled), judgement
 
 
@@ -146,6 +146,25 @@ def test_near_duplicates_do_not_vouch_for_one_another():
     labels = noisy_labels(true, 3, 0.1)
     labels[:12] = 1
     assert clean(features, labels)[0].refined[:12].tolist() == [0] * 12
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_clean_video_frames_stay(seed):
+    scenes, true = clusters([8] * 5, seed=seed)
+    frames = np.repeat(scenes, 20, 0) + 0.05 * np.random.default_rng(seed).normal(size=(800, WIDTH))
+    assert not flagged(clean(frames.astype(np.float32), np.repeat(true, 20))[0]).any()
+
+
+@pytest.mark.parametrize(("alike", "doubted"), [(120, []), (150, [0])])
+def test_a_class_that_is_mostly_one_scene_is_not_swallowed(alike, doubted):
+    features, true = clusters([150] * 5, apart=9, seed=1)
+    rng = np.random.default_rng(1)
+    features[:alike] = 1.5 * rng.normal(size=WIDTH) + 0.05 * rng.normal(size=(alike, WIDTH))
+    labels = noisy_labels(true, 5, 0.1, 1)
+    made, judgement = clean(features, labels)
+    assert not flagged(made)[labels == true].any()
+    assert flagged(made)[(labels != true) & (true > 0) & (labels > 0)].all()
+    assert judgement.alike_classes == doubted
 
 
 def test_the_threshold_trades_precision_for_recall():
