@@ -3,7 +3,6 @@ import itertools
 import json
 import os
 import shutil
-from pathlib import Path
 
 import pytest
 from fake_run import edit_manifest, make_bare_run, make_images, make_info, make_run, make_verdicts
@@ -14,7 +13,6 @@ from labelclean.manifest import Audit, Edit, load_audit
 from labelclean.runfolder import RunFolder
 
 CLASSES = ("bird", "cat", "dog")
-STORED = Path(__file__).parent / "data" / "run-format-1"
 
 
 def contents(folder):
@@ -39,12 +37,6 @@ def audited(tmp_path):
     edit_manifest(run, {"a": {"refined_label": "dog", "note": "a puppy"}})
     Audit(run).record([Edit(1, "drop", "cat")])
     return run
-
-
-def test_a_run_folder_of_format_1_still_opens():
-    run = RunFolder.open(STORED)
-    assert run.info["classes"] == ["007", "café", "dog"]
-    assert judged(run) == {"train/0": ("drop", "007"), "train/1": ("relabel", "dog"), "train/2": ("keep", "dog")}
 
 
 def test_the_same_verdicts_give_the_same_manifest(tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -78,6 +79,7 @@ class Backbone:
         config = json.loads((folder / "config.json").read_bytes())
         config.get("model_args", {}).pop("num_classes", None)  # given twice, it breaks transformers' pipeline
         (folder / "config.json").write_text(json.dumps(config, indent=2), "ascii")
+        shutil.copymode(folder / "config.json", folder / "model.safetensors")  # safetensors makes it the owner's alone
 
 
 def _classifiers(model: Any) -> list[Any]:

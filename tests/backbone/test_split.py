@@ -30,6 +30,7 @@ def test_trunk_and_tail_make_the_whole_model_and_it_saves_with_a_head(name, bloc
 
     head = torch.nn.Linear(expected.shape[1], 3)
     backbone.save(tmp_path, head, ["a", "b", "c"])
+    assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
     loaded = timm.create_model(f"local-dir:{tmp_path}", pretrained=True).eval()
     assert torch.allclose(loaded(model.Normalise(backbone.config)(pixels(64))), head(expected), atol=1e-4)
 

@@ -176,6 +176,13 @@ def test_a_mistake_gets_a_short_error_with_the_cure(arguments, message, tmp_path
     assert message in printed.stderr.splitlines()[-1]
 
 
+def test_too_little_memory_says_what_to_do_without_a_traceback(tmp_path, monkeypatch):
+    monkeypatch.setattr("labelclean.cleaning.clean", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    printed = CliRunner().invoke(main, ["run", str(make_images(tmp_path / "images")), "-o", str(tmp_path / "run")])
+    assert printed.exit_code == 1
+    assert printed.stderr.splitlines()[-1].startswith("Error: Out of memory. Close other programs")
+
+
 def test_the_demo_reports_what_it_caught(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "IMAGES", 300)
     monkeypatch.setattr("labelclean.training.plan.BASE", SMALL["backbone"])
