@@ -13,7 +13,7 @@ import torch
 import xxhash
 from torch import nn
 
-from labelclean import distributed
+from labelclean import distributed, hardware
 from labelclean.backbone import model
 from labelclean.backbone.encode import Encoded, Pass
 from labelclean.backbone.split import Whole, split
@@ -54,6 +54,7 @@ def clean(
     fingerprint: str,
 ) -> Outcome:
     """`rows` has the id, split, given_label and digest of each row of `data`."""
+    hardware.reuse_freed_memory()
     torch.manual_seed(settings.seed)
     name, blocks = choose_backbone(settings, device), choose_blocks(settings, device)
     backbone = model.load(name, settings.image_size, settings.pretrained)

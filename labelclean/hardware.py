@@ -1,5 +1,7 @@
 """Which device to use, and which arithmetic is fast on it."""
 
+import ctypes
+import platform
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -8,7 +10,17 @@ import torch
 
 from labelclean.errors import LabelcleanError
 
+REUSED_BYTES = 256 << 20
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 _accelerator = threading.Lock()
+
+
+def reuse_freed_memory() -> None:
+    """glibc hands each large tensor back to the kernel, and faulting the next one in can cost a fifth of a pass."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        if mallopt(M_MMAP_THRESHOLD, REUSED_BYTES):
+            mallopt(M_TRIM_THRESHOLD, 2 * REUSED_BYTES)
 
 
 def choose_device(name: str | None) -> torch.device:

@@ -29,6 +29,7 @@ def predict(run: str | Path, paths: str | Path | Sequence[str | Path], *, device
         raise LabelcleanError(
             f"{folder.model_path} has no model.safetensors. Repeat `labelclean run` into this folder."
         )
+    hardware.reuse_freed_memory()
     network = model.create(f"local-dir:{folder.model_path}", pretrained=True).to(chosen)
     classes = json.loads((folder.model_path / "config.json").read_bytes())["label_names"]
     backbone = model.Backbone(network, network.pretrained_cfg["input_size"][-1])

@@ -1,5 +1,10 @@
+import os
+
 import pytest
 from digits import SMALL, write_digits
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers would otherwise fight over the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -51,10 +51,11 @@ def test_plain_timm_loads_a_fine_tuned_model_that_predicts_what_the_manifest_say
 
 def test_predict_prints_a_row_for_each_file(finished, digits, tmp_path):
     (tmp_path / "broken.jpg").write_bytes(b"no image")
-    printed = CliRunner().invoke(main, ["predict", str(finished.path), str(digits[0] / "test/two"), str(tmp_path)])
+    printed = CliRunner().invoke(main, ["predict", str(finished.path), str(digits[0] / "test"), str(tmp_path)])
     rows = pd.read_csv(io.StringIO(printed.stdout), keep_default_na=False)
-    assert len(rows) == len(list((digits[0] / "test/two").iterdir())) + 1
-    assert (rows.predicted_label[:-1] == "two").mean() > 0.8
+    assert len(rows) == len(list(digits[0].glob("test/*/*"))) + 1
+    folders = [Path(path).parent.name for path in rows.path[:-1]]
+    assert (rows.predicted_label[:-1] == folders).mean() > 0.8
     assert rows.reason.iloc[-1] == "unreadable"
 
 
