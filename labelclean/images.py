@@ -104,6 +104,7 @@ def thumbnail(data: bytes, size: int) -> bytes:
     """A JPEG without metadata, whose long side is at most `size`."""
     image = decode(data, size)
     image.thumbnail((size, size))
+    image = image.copy()  # a plain image: some formats' own classes need the metadata that is cleared next
     image.info.clear()
     buffer = io.BytesIO()
     # Tiny images are shown enlarged, where every artefact would show.

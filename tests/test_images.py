@@ -102,6 +102,13 @@ def test_a_thumbnail_is_small_and_has_no_tags():
     assert Image.open(io.BytesIO(data)).size == (16, 8) and b"photographer" not in data
 
 
+@pytest.mark.parametrize("size", [16, 500])
+@pytest.mark.parametrize("format", images.SUFFIXES_BY_FORMAT)
+def test_every_listed_format_gives_a_thumbnail(format, size):
+    image = Image.open(io.BytesIO(images.thumbnail(saved(halves(), format), size)))
+    assert image.width == min(size, 64) and near(image, (1, 1), RED)
+
+
 def claiming(width, height):
     """A PNG whose header claims this size."""
     data = saved(Image.new("RGB", (1, 1)))
