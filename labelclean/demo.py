@@ -11,6 +11,7 @@ from labelclean.pipeline import run
 from labelclean.planting import noisy_labels
 from labelclean.progress import say
 from labelclean.result import Result
+from labelclean.training.plan import SMALL
 
 IMAGES = 1000
 RATE = 0.2
@@ -30,7 +31,7 @@ def demo(output: str | Path) -> tuple[Result, str]:
     wrong = given != true
     say(f"Wrote {IMAGES:,} digits to {folder / 'images'}, {wrong.sum()} of them in the wrong folder")
 
-    result = run(folder / "images", folder / "run", image_size=SIZE)
+    result = run(folder / "images", folder / "run", backbone=SMALL, image_size=SIZE)
     rows: pd.DataFrame = result.manifest.set_index("id").loc[ids]
     flagged = (rows.decision != "keep").to_numpy()
     fixed = (rows.decision == "relabel").to_numpy() & (rows.refined_label.to_numpy() == true.astype(str))

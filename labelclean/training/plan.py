@@ -10,6 +10,7 @@ from labelclean import hardware
 from labelclean.settings import Settings
 
 SMALL, BASE = "vit_small_patch14_dinov2.lvd142m", "vit_base_patch14_dinov2.lvd142m"
+REDUCED_SIZE = 168  # half of DINOv2-base's cost at 224 px, and still fewer mistakes than DINOv2-small makes there
 # Bytes of a GPU for each row of a batch, estimated for DINOv2-base. A step holds up to six views of each.
 ROOM_WHOLE, ROOM_TAIL = 1e9, 2e8
 STEPS_PER_EPOCH = 40  # small datasets get smaller batches, to take about this many
@@ -39,13 +40,16 @@ class Plan:
     crossed: bool  # each network learns one half of the rows, and judges the other
 
 
-def choose_backbone(settings: Settings, device: torch.device) -> str:
-    """The larger DINOv2 makes fewer mistakes at three times the cost, so it is for hardware that runs it fast."""
+def choose_backbone(settings: Settings, device: torch.device) -> tuple[str, int | None]:
+    """Its name and image size: the best that runs about as fast here as DINOv2-small does in float32."""
+    size = settings.image_size
     if settings.backbone or not settings.pretrained:
-        return settings.backbone or "resnet18"
-    fast_cpu = hardware.int8_range(device) > 0 and hardware.fast_dtype(device) == torch.bfloat16
-    affordable = device.type == "cuda" or (settings.effort == "standard" and fast_cpu)
-    return BASE if settings.effort != "quick" and affordable else SMALL
+        return settings.backbone or "resnet18", size
+    if settings.effort != "quick" and device.type == "cuda":
+        return BASE, size
+    if settings.effort == "standard" and hardware.int8_range(device):
+        return BASE, size or (None if hardware.fast_dtype(device) == torch.bfloat16 else REDUCED_SIZE)
+    return SMALL, size
 
 
 def choose_blocks(settings: Settings, device: torch.device) -> int | Literal["all"]:

@@ -20,13 +20,14 @@ Rows = NDArray[np.intp]
 
 SAMPLE_ROWS = 3000
 WIDTH = 384  # of each of the two parts of a description, at most twice this for the final features
+EARLIER_WEIGHT = 0.5  # beside 1 for the final features
 NEIGHBOURS = 48
 NEAR = 0.1  # the largest cosine distance of near-duplicates
 NEAR_SHARE = 0.2  # and of the usual distance to a far neighbour, for datasets in which all images look alike
 
 
 def describe(features: NDArray[Any], earlier: NDArray[Any] | None, usable: Mask, seed: int) -> Tensor:
-    """Unit vectors, half from the final features and half from earlier depths, which know more of unusual domains."""
+    """Unit vectors from the final features and from earlier depths, which know more of unusual domains."""
     sample = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(usable))[:SAMPLE_ROWS])
     torch.manual_seed(seed)
     parts = []
@@ -47,6 +48,7 @@ def describe(features: NDArray[Any], earlier: NDArray[Any] | None, usable: Mask,
         pieces = []
         for values, centre, spread, axes in parts:
             piece = normalize((torch.from_numpy(values[start : start + CHUNK]).float() - centre) / spread)
+            piece *= EARLIER_WEIGHT if values is earlier else 1
             pieces.append(piece if axes is None else piece @ axes)
         unit[start : start + CHUNK] = normalize(torch.cat(pieces, 1))
     return unit
