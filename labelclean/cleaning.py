@@ -56,7 +56,8 @@ def clean(
     """`rows` has the id, split, given_label and digest of each row of `data`."""
     hardware.reuse_freed_memory()
     torch.manual_seed(settings.seed)
-    (name, size), blocks = choose_backbone(settings, device), choose_blocks(settings, device)
+    name, size = distributed.agreed(lambda: choose_backbone(settings, device))  # machines may differ
+    blocks = choose_blocks(settings, device)
     backbone = model.load(name, size, settings.pretrained)
     cut = split(backbone, 1 if blocks == "all" else max(blocks, 1)) if settings.pretrained else None
     if cut and blocks != "all":

@@ -80,7 +80,7 @@ class Pass:
         model = (backbone.fingerprint, split.tuned_blocks, device.type, precisions(device)) if split else backbone.size
         self.overflowed = False
         self.key = xxhash.xxh3_64_hexdigest(f"{LAYOUT}{model}".encode())
-        self.batch_size = max(1, 2 * 224**2 // backbone.size**2) if device.type == "cpu" else 32
+        self.batch_size = backbone.batch_size(device)
 
     def run(self, source: Source, digests: list[str]) -> Encoded:
         self.cache.folder.mkdir(parents=True, exist_ok=True)

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from timm.models import save_for_hf
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 from labelclean import images
 from labelclean.backbone import preact  # noqa: F401  (registers the model with timm)
@@ -59,6 +60,15 @@ class Backbone:
         for tensor in self.model.state_dict().values():
             state.update(tensor.cpu().contiguous().numpy().reshape(-1).data)
         return state.hexdigest()
+
+    def batch_size(self, device: torch.device) -> int:
+        """For inference. A processor is fastest on a batch that stays in its caches."""
+        return max(1, 2 * 224**2 // self.size**2) if device.type == "cpu" else 32
+
+    def classify(self, features: Tensor) -> Tensor:
+        """Logits from pooled features, for a model that `save` wrote."""
+        layer = _classifiers(self.model)[0]
+        return linear(features, layer.weight.flatten(1), layer.bias)
 
     def pixels(self, data: bytes) -> NDArray[np.uint8]:
         """An encoded image as [3, size, size]. Raises images.BadImage."""

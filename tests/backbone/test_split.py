@@ -33,6 +33,9 @@ def test_trunk_and_tail_make_the_whole_model_and_it_saves_with_a_head(name, bloc
     assert len({path.stat().st_mode for path in tmp_path.iterdir()}) == 1
     loaded = timm.create_model(f"local-dir:{tmp_path}", pretrained=True).eval()
     assert torch.allclose(loaded(model.Normalise(backbone.config)(pixels(64))), head(expected), atol=1e-4)
+    again = model.Backbone(loaded, 64)  # as `predict` runs it
+    features = fast.Encoder(split(again, 1), CPU, "float32")(pixels(64))[0]
+    assert torch.allclose(again.classify(features), head(expected), atol=1e-4)
 
 
 @pytest.mark.parametrize("precision", ["float32", *fast.precisions(CPU)])
