@@ -15,6 +15,7 @@ import pandas as pd
 import torch
 from torch import nn
 
+from labelclean import hardware
 from labelclean.backbone.encode import Encoded
 from labelclean.cleaning import learn
 from labelclean.planting import noisy_labels
@@ -45,6 +46,7 @@ def main(rows: int, classes: int, rate: float, seed: int) -> None:
     settings, device = Settings(effort="quick", seed=seed), torch.device("cpu")
     plan = make_plan(settings, 0, rows, classes, device)
 
+    hardware.reuse_freed_memory()
     started = time.perf_counter()
     bodies: list[nn.Module] = [nn.Identity(), nn.Identity()]
     verdicts, info, *_ = learn(

@@ -1,5 +1,6 @@
-"""Two speed checks that need no dataset: large photos, and an epoch of full co-training.
+"""Speed checks that need no dataset: the frozen pass, large photos, and an epoch of full co-training.
 
+python recipes/speed.py frozen
 python recipes/speed.py photos
 python recipes/speed.py epoch
 """
@@ -16,18 +17,23 @@ import torch
 from PIL import Image
 from sklearn.datasets import load_sample_images
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.data import DataLoader
+from torch.utils.flop_counter import FlopCounterMode
 from torchvision import transforms
 
 import labelclean
+from labelclean import hardware
 from labelclean.backbone import model
-from labelclean.backbone.split import Whole
+from labelclean.backbone.encode import in_parallel
+from labelclean.backbone.fast import Int8Linear, fastest_encoder
+from labelclean.backbone.split import Whole, split
 from labelclean.settings import make_settings
 from labelclean.training import losses
 from labelclean.training.inputs import Inputs
 from labelclean.training.learner import Learner
 from labelclean.training.network import Network
-from labelclean.training.plan import make_plan
+from labelclean.training.plan import choose_backbone, make_plan
 
 
 def seconds(work: Callable[..., object], *arguments: object, **options: object) -> float:
@@ -38,7 +44,31 @@ def seconds(work: Callable[..., object], *arguments: object, **options: object) 
 
 @click.group(help=__doc__)
 def main() -> None:
-    pass
+    hardware.reuse_freed_memory()  # as a run does; the plain loop gains from it too
+
+
+@main.command()
+@click.option("--effort", default="standard", show_default=True)
+def frozen(effort: str) -> None:
+    """The arithmetic that the frozen pass gets through on a CPU, beside that of one large product."""
+    cpu = torch.device("cpu")
+    backbone = model.load(*choose_backbone(make_settings(effort=effort), cpu))
+    cut = split(backbone, 1)
+    pixels = torch.randint(256, (backbone.batch_size(cpu), 3, backbone.size, backbone.size), dtype=torch.uint8)
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:  # it cannot count fused attention
+        cut.tail(cut.trunk(pixels)[0])
+    layer, rows = torch.nn.Linear(4096, 4096), torch.randn(2048, 4096, dtype=hardware.fast_dtype(cpu))
+    largest = hardware.int8_range(cpu)
+    product = Int8Linear(layer, rows.dtype, largest) if largest else layer.to(rows.dtype)
+
+    def rate(work: Callable[[Tensor], object], batches: list[Tensor], operations: int) -> float:
+        took = min(seconds(list, in_parallel(torch.inference_mode()(work), batches)) for _ in range(3))
+        return len(batches) * operations / took / 1e9
+
+    threads = torch.get_num_threads()
+    ours = rate(fastest_encoder(cut, backbone.size, cpu), [pixels] * 8 * threads, counter.get_total_flops())
+    best = rate(product, [rows] * 2 * threads, 2 * rows.numel() * layer.out_features)
+    print(f"The pass: {ours:.0f} billion operations a second, {ours / best:.0%} of a large product's {best:.0f}")
 
 
 @main.command()
