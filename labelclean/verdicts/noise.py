@@ -90,10 +90,13 @@ def infer(
     ambiguity = ambiguity - ambiguity.mean()
     evidence = as_logits(scores.values)
     looks = (evidence / 3).exp()
-    unlisted = (len(shares) - looks.shape[1]) * (as_logits(torch.zeros(())) / 3).exp()
-    by_looks = looks[:, :1] / (looks.sum(1, keepdim=True) + unlisted - looks).clamp_min(1e-6)
+    unlisted, unseen = (
+        torch.tensor(float(len(shares) - looks.shape[1])),
+        as_logits(torch.zeros(())),
+    )  # they score about 0
+    by_looks = looks[:, :1] / (looks.sum(1, keepdim=True) + unlisted * (unseen / 3).exp() - looks).clamp_min(1e-6)
     settled = (scores.classes == truth[:, None]).any(1, keepdim=True)
-    ruled_out = -1e4 * (settled & (pad(scores.classes, (0, 1), value=UNKNOWN) != truth[:, None]))
+    ruled_out = -1e4 * (settled & (pad(scores.classes, (0, 2), value=UNKNOWN) != truth[:, None]))
     label_share = shares[scores.classes[:, :1]].log()
     class_share = shares[scores.classes].log() - (shares * shares.log()).sum()
     counts = _Counts(scores, shares, weight)
@@ -101,15 +104,21 @@ def infer(
     counts.update(((scores.classes == scores.best[:, None]) & sure[:, None]).float())
 
     def joint(point: Tensor, rows: slice) -> Tensor:
-        """log P(class, given | image), with a last column for "of no class"."""
+        """log P(class, given | image), with two more columns: the unlisted classes together, and "of no class".
+
+        The given label is always listed. Without the unlisted ones, it would look likely for that reason alone.
+        """
         log_sharpness, balance, level, slope, log_class_prior, log_pair_prior, misled, foreign_logit = point
         class_prior, pair_prior = log_class_prior.exp(), log_pair_prior.exp()  # in rows' worth of counts
         rate = (counts.wrong[rows] + class_prior * counts.rate) / (counts.rows[rows] + class_prior)
         odds = rate.logit(1e-6) + level + slope * ambiguity[rows]
         pair = (counts.confused[rows] + pair_prior * counts.at_random[rows]) / (counts.wrong[rows] + pair_prior)
         wrong = logsigmoid(odds) + pair.lerp(by_looks[rows], misled).log()
-        label = torch.cat([logsigmoid(-odds[:, :1]), wrong[:, 1:], label_share[rows]], 1)
+        stray = label_share[rows] + np.log(counts.rate)
+        label = torch.cat([logsigmoid(-odds[:, :1]), wrong[:, 1:], stray, label_share[rows]], 1)
         logits = log_sharpness.exp() * (evidence[rows] - foreign_logit) - balance * class_share[rows]
+        rest = log_sharpness.exp() * (unseen - foreign_logit) + unlisted.clamp_min(1e-30).log()
+        logits = torch.cat([logits, rest.expand(len(logits), 1)], 1)
         return pad(logits, (0, 1)).log_softmax(1) + label + ruled_out[rows]
 
     sample = slice(None, None, -(-len(margin) // FIT_ROWS))
@@ -143,7 +152,8 @@ def infer(
     with_foreign, lower = fit(np.append(point[:-1], -4), FOREIGN_LOGITS)
     point, foreign = (with_foreign, FOREIGN_LOGITS) if loss - lower > FOREIGN_GAIN + 10 / count else (point, NO_FOREIGN)
     for step in range(ROUNDS):
-        probs = joint(torch.tensor(point, dtype=torch.float32), slice(None)).softmax(1)
+        found = joint(torch.tensor(point, dtype=torch.float32), slice(None))
+        probs = torch.cat([found[:, :-2], found[:, -1:]], 1).softmax(1)  # a label is not doubted for an unnamed rival
         if step + 1 < ROUNDS:
             counts.update(probs[:, :-1])
             point[2] = 0  # the new counts carry the level

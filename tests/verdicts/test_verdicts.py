@@ -17,12 +17,12 @@ from labelclean.verdicts.survey import Table, describe, find_neighbours
 WIDTH = 64
 
 
-def clusters(sizes, apart=6.0, seed=0):
+def clusters(sizes, apart=6.0, seed=0, width=WIDTH):
     """Class centres lie about `apart` standard deviations from one another."""
     rng = np.random.default_rng(seed)
     true = np.repeat(np.arange(len(sizes)), sizes)
-    centres = rng.normal(size=(len(sizes), WIDTH)) * apart / np.sqrt(2 * WIDTH)
-    return (centres[true] + rng.normal(size=(len(true), WIDTH))).astype(np.float32), true
+    centres = rng.normal(size=(len(sizes), width)) * apart / np.sqrt(2 * width)
+    return (centres[true] + rng.normal(size=(len(true), width))).astype(np.float32), true
 
 
 def clean(features, labels, classes=None, threshold=0.5, test=None, pictures=None, truth=None, unlabelled=False):
@@ -57,6 +57,14 @@ def test_planted_errors_are_found_and_counted(rate, pairs):
     assert 2 * (flagged(made) & wrong).sum() / (flagged(made).sum() + wrong.sum()) > 0.95
     assert 1 - made.clean_prob.mean() == pytest.approx(wrong.mean(), rel=0.1)
     assert (made.refined == true)[made.among("mislabelled")].mean() > 0.95
+
+
+def test_errors_among_many_small_classes_are_found_though_few_classes_are_listed():
+    features, true = clusters([10] * 300, apart=16, width=384)
+    labels = noisy_labels(true, 300, 0.1)
+    made, _ = clean(features, labels)
+    assert flagged(made)[labels != true].mean() > 0.96
+    assert flagged(made)[labels == true].mean() < 0.005
 
 
 @pytest.mark.parametrize("rate", [0, 0.2])
