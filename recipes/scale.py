@@ -60,6 +60,7 @@ def main(rows: int, classes: int, rate: float, seed: int) -> None:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     f1 = 200 * (flagged & wrong).sum() / (flagged.sum() + wrong.sum())
     print(f"{rows:,} rows, {classes:,} classes: {seconds:.0f} s, {peak / 1e9:.1f} GB at the peak, F1 {f1:.1f}")
+    print(verdicts.reason.value_counts().to_dict(), *info["notes"])
 
 
 if __name__ == "__main__":

@@ -56,6 +56,10 @@ class Probe:
     def _place(self, unit: Tensor, size: int) -> None:
         """Give the rows Nyström coordinates that are orthogonal over them, so that every penalty is one scaling."""
         self.landmarks = unit[self.order[:size]].float()
+        if len(unit) > size > LANDMARKS[0]:  # among so many classes, a random draw would leave some without any
+            sums = torch.zeros(len(self.shares), unit.shape[1]).index_add_(0, self.given, unit.float())
+            largest = self.shares.topk(min(size, int(self.shares.count_nonzero()))).indices
+            self.landmarks[: len(largest)] = normalize(sums[largest])
         if len(unit) > size:  # one step of k-means, so that few rows have a landmark to themselves
             nearest = _kernel(unit, self.landmarks).argmax(1)
             self.landmarks = normalize((1e-3 * self.landmarks).index_add_(0, nearest, unit.float()))

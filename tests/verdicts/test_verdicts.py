@@ -59,6 +59,14 @@ def test_planted_errors_are_found_and_counted(rate, pairs):
     assert (made.refined == true)[made.among("mislabelled")].mean() > 0.95
 
 
+def test_every_class_gets_a_landmark_where_there_are_few_to_go_round(monkeypatch):
+    monkeypatch.setattr("labelclean.verdicts.probe.LANDMARKS", (64, 128))
+    features, true = clusters([12] * 100, apart=16, width=384)
+    unit, labels = describe(features, None, np.ones(len(true), bool), 0), torch.from_numpy(true)
+    probe = Probe(unit, labels, torch.full_like(labels, UNKNOWN), 100, 0)
+    assert np.bincount(true, probe.first_guess.numpy() == true).min() >= 10
+
+
 def test_errors_among_many_small_classes_are_found_though_few_classes_are_listed():
     features, true = clusters([10] * 300, apart=16, width=384)
     labels = noisy_labels(true, 300, 0.1)
