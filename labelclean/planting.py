@@ -70,7 +70,7 @@ def noisy_labels(
     """
     if not 0 <= rate <= 1:
         raise LabelcleanError(f"The rate is a share from 0 to 1, such as 0.2 for 20%, not {rate:g}.")
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([seed, 2])  # not a run's stream, or its samples would be the very rows chosen here
     chosen = rng.permutation(len(labels))[: round(rate * len(labels))]
     noisy = labels.copy()
     if pairs is None:

@@ -24,7 +24,7 @@ from labelclean.settings import Settings
 from labelclean.training.plan import make_plan
 
 WIDTH = 384  # as DINOv2-small's
-APART = 0.6  # the spread of the class centres, where that of the rows around them is 1
+APART = 0.4  # the spread of the class centres, where that of the rows around them is 1
 
 
 @click.command(help=__doc__)

@@ -111,3 +111,9 @@ def test_plant_then_score_with_names_that_spreadsheets_convert(tmp_path):
     figures = json.loads(CliRunner().invoke(main, [*command, "--json"]).output)
     assert (figures["noise"], figures["f1"], figures["wrong_after"]) == (25, 100, 0)
     assert "25.00%  of the given labels are wrong" in CliRunner().invoke(main, command).output
+
+
+def test_a_run_with_the_same_seed_does_not_sample_the_planted_rows():
+    true = np.arange(5000) % 10
+    wrong = noisy_labels(true, 10, 0.2, seed=0) != true
+    assert wrong[np.random.default_rng(0).permutation(5000)[:1000]].mean() == pytest.approx(0.18, abs=0.05)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from labelclean.verdicts import guards, noise
 from labelclean.verdicts.probe import Probe
@@ -78,18 +77,23 @@ def with_networks(evidence: Evidence | None, networks: Scores, table: Table) -> 
     """Add the networks' probabilities, by as much as they help to explain the given labels."""
     rows = torch.from_numpy(np.flatnonzero(table.learnable))
     if evidence is None:
-        scores = Scores(networks.classes, normalize(networks.values.sqrt(), 1))
+        scores = networks.flattened(0.5, table.classes)
         first = guards.Guesses(scores[rows].best, scores.classes[rows, 0])
         return Evidence(scores, noise.separation(scores[rows], table.classes), first)
     classes, values = evidence.scores.classes, evidence.scores.values
+    # A softmax always finds a class. The networks say which, and the probe how far the image is of any.
+    mass = evidence.scores.ranked(3).values.sum(1, keepdim=True).clamp(0, 1)
+
+    def spread(power: float, part: Tensor) -> Scores:
+        return Scores(classes[part], mass[part] * networks[part].flattened(power, table.classes).at(classes[part]))
+
     # Flattened until they have the probe's margins, so that the blend cannot be won by being less sure.
-    sample, theirs = rows[:: -(-len(rows) // noise.FIT_ROWS)], networks.at(classes)
+    sample = rows[:: -(-len(rows) // noise.FIT_ROWS)]
     wanted = evidence.scores[sample].margin.mean()
     power = min(
-        np.geomspace(0.2, 2, 16).tolist(),
-        key=lambda p: float((Scores(classes, normalize(theirs[sample] ** p, 1)).margin.mean() - wanted).abs()),
+        np.geomspace(0.2, 2, 16).tolist(), key=lambda p: float((spread(p, sample).margin.mean() - wanted).abs())
     )
-    theirs = normalize(theirs**power, 1)
+    theirs = spread(power, torch.arange(len(values))).values
     agreements = [
         noise.as_logits(values[sample].lerp(theirs[sample], share)).mul(2).softmax(1)[:, 0].mean() for share in SHARES
     ]

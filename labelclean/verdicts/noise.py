@@ -27,6 +27,9 @@ STEEPEST = 3.0  # the noise's log odds may rise this much from the surest images
 # Likelihood alone explains people's errors on ambiguous images as a classifier that is unsure. Where the classes
 # are well apart, the scores are therefore held to about the sharpness that they have on clean data.
 LEAST_SHARPNESS = 1.2
+# Doubt that is spread over hundreds of classes looks just like random labels, but a classifier's own lies with a few
+# rivals. So for the median row, the unlisted classes together are held to these odds against its best one.
+UNLISTED_ODDS = 0.01
 FOREIGN_GAIN = 0.004  # per row: the log likelihood that "of no class" must add to be believed
 FOREIGN_LOGITS, NO_FOREIGN = (-9.0, -1.0), (-25.0, -25.0)
 
@@ -90,10 +93,10 @@ def infer(
     ambiguity = ambiguity - ambiguity.mean()
     evidence = as_logits(scores.values)
     looks = (evidence / 3).exp()
-    unlisted, unseen = (
-        torch.tensor(float(len(shares) - looks.shape[1])),
-        as_logits(torch.zeros(())),
-    )  # they score about 0
+    unlisted = torch.tensor(float(len(shares) - looks.shape[1]))
+    unseen = as_logits(torch.zeros(()))  # the unlisted classes score about 0
+    needed = (unlisted / UNLISTED_ODDS).log() / (evidence.amax(1).median() - unseen).clamp_min(1)
+    softest = np.log(max(LEAST_SHARPNESS, float(needed))) - 2 * (1 - apart)
     by_looks = looks[:, :1] / (looks.sum(1, keepdim=True) + unlisted * (unseen / 3).exp() - looks).clamp_min(1e-6)
     settled = (scores.classes == truth[:, None]).any(1, keepdim=True)
     ruled_out = -1e4 * (settled & (pad(scores.classes, (0, 2), value=UNKNOWN) != truth[:, None]))
@@ -131,7 +134,6 @@ def infer(
         return value.item(), torch.autograd.grad(value, point)[0].double().numpy()
 
     def fit(start: np.ndarray, foreign: tuple[float, float]) -> tuple[np.ndarray, float]:
-        softest = np.log(LEAST_SHARPNESS) - 2 * (1 - apart)
         bounds = [
             (softest, 3),
             (0, 1),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 COLUMNS = 12
 CHUNK = 4096  # rows that are scored against all classes at once
@@ -28,6 +29,17 @@ class Scores:
     def ranked(self, count: int) -> "Scores":
         best = self.values.topk(min(count, self.values.shape[1]))
         return Scores(self.classes.gather(1, best.indices), best.values)
+
+    def flattened(self, power: float, classes: int) -> "Scores":
+        """Probabilities to that power, summing to 1 again.
+
+        In a shortlist, only those that earned their place count. Flattening would else lift the given label, which is
+        always listed, above the unlisted classes that are just as likely.
+        """
+        values = self.values
+        if values.shape[1] < classes:
+            values = values.scatter(1, values.argmin(1, keepdim=True), 0)
+        return Scores(self.classes, normalize(values**power, 1))
 
     @property
     def best(self) -> Tensor:

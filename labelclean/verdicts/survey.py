@@ -31,7 +31,7 @@ def describe(features: NDArray[Any], earlier: NDArray[Any] | None, usable: Mask,
     sample = np.sort(np.random.default_rng(seed).permutation(np.flatnonzero(usable))[:SAMPLE_ROWS])
     torch.manual_seed(seed)
     parts = []
-    for values, width in ((features, 2 * WIDTH), (earlier, WIDTH)):
+    for values, width, weight in ((features, 2 * WIDTH, 1), (earlier, WIDTH, EARLIER_WEIGHT)):
         if values is not None and values.shape[1]:
             seen = torch.from_numpy(values[sample]).float()
             centre, spread = seen.mean(0), seen.std(0, correction=0)
@@ -40,15 +40,14 @@ def describe(features: NDArray[Any], earlier: NDArray[Any] | None, usable: Mask,
             axes = None
             if values.shape[1] > width:
                 axes = torch.svd_lowrank(normalize((seen - centre) / spread), min(width, len(sample)), niter=1)[2]
-            parts.append((values, centre, spread, axes))
+            parts.append((values, centre, spread, weight, axes))
     unit = torch.empty(
         len(usable), sum(v.shape[1] if a is None else a.shape[1] for v, *_, a in parts), dtype=torch.half
     )
     for start in range(0, len(usable), CHUNK):
         pieces = []
-        for values, centre, spread, axes in parts:
-            piece = normalize((torch.from_numpy(values[start : start + CHUNK]).float() - centre) / spread)
-            piece *= EARLIER_WEIGHT if values is earlier else 1
+        for values, centre, spread, weight, axes in parts:
+            piece = weight * normalize((torch.from_numpy(values[start : start + CHUNK]).float() - centre) / spread)
             pieces.append(piece if axes is None else piece @ axes)
         unit[start : start + CHUNK] = normalize(torch.cat(pieces, 1))
     return unit

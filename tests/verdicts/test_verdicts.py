@@ -6,12 +6,14 @@ import torch
 from hypothesis import given as for_any
 from hypothesis import settings
 from hypothesis import strategies as st
+from torch.nn.functional import one_hot
 
 from labelclean.planting import noisy_labels
-from labelclean.verdicts import judge
+from labelclean.verdicts import judge, noise
 from labelclean.verdicts.decide import DECISION_OF, decide
+from labelclean.verdicts.guards import Guesses
 from labelclean.verdicts.probe import Probe
-from labelclean.verdicts.scores import UNKNOWN, Scores
+from labelclean.verdicts.scores import UNKNOWN, Scores, shortlist
 from labelclean.verdicts.survey import Table, describe, find_neighbours
 
 WIDTH = 64
@@ -75,6 +77,31 @@ def test_errors_among_many_small_classes_are_found_though_few_classes_are_listed
     assert flagged(made)[labels == true].mean() < 0.005
 
 
+def among_1000_classes(rate, height):
+    """A probe's evidence with the true class at `height`, the table, and the truth."""
+    true, everyone = np.arange(4000) % 1000, np.ones(4000, bool)
+    labels, luck = noisy_labels(true, 1000, rate), torch.Generator().manual_seed(0)
+    values = 0.005 * torch.randn(4000, 1000, generator=luck) + height * one_hot(torch.from_numpy(true))
+    scores = shortlist(values, torch.from_numpy(labels))
+    table = Table(labels, 1000, 0 * true, everyone, ~everyone, everyone, np.arange(4000, dtype=np.uint64))
+    return judge.Evidence(scores, 1.0, Guesses(scores.best, scores.classes[:, 0])), table, true
+
+
+@pytest.mark.parametrize("rate", [0, 0.2, 0.8])
+def test_random_labels_among_many_classes_are_not_taken_for_doubt(rate):
+    evidence, table, true = among_1000_classes(rate, height=0.12)
+    belief = noise.infer(evidence.scores, torch.full((1000,), 0.001), torch.full((4000,), UNKNOWN), evidence.apart)
+    assert 1 - belief.probs[:, 0].mean() == pytest.approx((table.labels != true).mean(), abs=0.03)
+
+
+def test_networks_do_not_favour_a_label_for_being_on_their_shortlist():
+    evidence, table, true = among_1000_classes(0.2, height=0.12)
+    logits = torch.randn(4000, 1000, generator=torch.Generator().manual_seed(1)) + 6 * one_hot(torch.from_numpy(true))
+    networks = shortlist(logits.softmax(1), torch.from_numpy(table.labels))
+    for blend in (judge.with_networks(evidence, networks, table), judge.with_networks(None, networks, table)):
+        assert blend.scores.values[table.labels != true, 0].median() == pytest.approx(0, abs=0.002)
+
+
 @pytest.mark.parametrize("rate", [0, 0.2])
 @pytest.mark.parametrize(
     ("sizes", "apart"),
@@ -129,6 +156,17 @@ def test_images_of_no_class_are_dropped_and_not_relabelled():
     made, _ = clean(features, labels)
     assert made.among("foreign")[foreign].mean() > 0.8
     assert not flagged(made)[~foreign].any()
+
+
+def test_networks_do_not_find_a_class_for_an_image_of_none():
+    labels = torch.arange(400) % 4
+    values = one_hot(labels) * 0.5 + torch.rand(400, 4, generator=torch.Generator().manual_seed(0)) * 0.6
+    values[:10], everyone = 0.02, np.ones(400, bool)
+    table = Table(labels.numpy(), 4, np.zeros(400, int), everyone, ~everyone, everyone, np.arange(400, dtype=np.uint64))
+    probed = judge.Evidence(shortlist(values, labels), 1.0, Guesses(labels, labels))
+    blend = judge.with_networks(probed, shortlist((4.0 * one_hot(labels)).softmax(1), labels), table).scores
+    assert blend.margin[10:].min() > probed.scores.margin[10:].min()  # the networks were heard
+    assert blend.values[:10].max() < 0.06
 
 
 def test_copies_leaks_evaluation_splits_and_unlabelled_rows():
