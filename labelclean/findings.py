@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-from labelclean.errors import LabelcleanError
+from labelclean.errors import LabelcleanError, some
 from labelclean.files import atomic
 from labelclean.settings import Evidence, Judging
 from labelclean.verdicts import judge
@@ -24,7 +24,6 @@ WEAKNESS = {
     "chance": "The classifier does no better than chance, so all labels stay. They may be too few, or random.",
     "weak": "The classifier is too often unsure to tell wrong labels from its own mistakes, so all labels stay.",
 }
-NAMED = 5  # classes or pairs in one note
 
 
 @dataclass
@@ -105,15 +104,11 @@ def conclude(
 
     notes = [f"{WEAKNESS[judgement.weakness]} {ADVICE}"] if judgement.weakness else []
     if pairs := [f"{classes[a]!r} from {classes[b]!r}" for a, b in judgement.blind_pairs]:
-        notes.append(f"The backbone cannot tell {_some(pairs)}, so labels between them stay. {ADVICE}")
-    if alike := [repr(classes[label]) for label in judgement.alike_classes]:
-        notes.append(f"Much of {_some(alike)} is near-duplicates, which the rest cannot judge, so their labels stay.")
+        notes.append(f"The backbone cannot tell {some(pairs, show=str)}, so labels between them stay. {ADVICE}")
+    if alike := [classes[label] for label in judgement.alike_classes]:
+        notes.append(f"Much of {some(alike)} is near-duplicates, which the rest cannot judge, so their labels stay.")
     if rare := verdicts.given_label[reasons == "rare_class"].unique().tolist():
-        notes.append(f"Too few images to judge {_some(list(map(repr, rare)))}, so their labels stay.")
+        notes.append(f"Too few images to judge {some(rare)}, so their labels stay.")
     judged = table.learnable & ~(judgement.unjudged.numpy() & (made.clean_prob < DOUBTED))
     noise = None if judgement.weakness or not judged.any() else float(1 - made.clean_prob[judged].mean())
     return verdicts, {"estimated_noise": noise, "notes": notes, "cleaned_splits": rows.split[cleaned].unique().tolist()}
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:NAMED]) + (f" and {len(names) - NAMED} more" if len(names) > NAMED else "")

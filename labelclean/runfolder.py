@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from filelock import BaseFileLock, FileLock, Timeout
 
 from labelclean import files
-from labelclean.errors import LabelcleanError, did_you_mean
+from labelclean.errors import LabelcleanError, did_you_mean, some
 from labelclean.manifest import journal
 from labelclean.manifest.audit import SavedMeanwhile, State, audited, read_state, replace_manifest
 from labelclean.manifest.carrying import carry
@@ -123,10 +123,9 @@ class RunFolder:
             now, then = set(source.ids), set(ids)
             changes = [f"{id_!r} is gone" for id_ in ids if id_ not in now]
             changes += [f"{id_!r} is new" for id_ in source.ids if id_ not in then]
-            more = f" and {len(changes) - 3:,} more" if len(changes) > 3 else ""
             raise LabelcleanError(
-                f"The dataset has changed since the run: {', '.join(changes[:3]) or 'its rows are in another order'}"
-                f"{more}. Restore it, point --source at the original, or run labelclean on it again."
+                f"The dataset has changed since the run: {some(changes, 3, str) or 'its rows are in another order'}. "
+                "Restore it, point --source at the original, or run labelclean on it again."
             )
         return source
 
@@ -196,9 +195,8 @@ class RunFolder:
                     (folder / JOURNAL).write_bytes(
                         journal.encode([entry for past in history.values() for entry in past])
                     )
-                    (folder / INFO).write_text(
-                        described + "\n", "utf-8", "backslashreplace"
-                    )  # paths need not be Unicode
+                    # Paths need not be Unicode.
+                    (folder / INFO).write_text(described + "\n", "utf-8", "backslashreplace")
                     for file in folder.iterdir():
                         files.sync_file(file)
                     files.sync_folder(folder)

@@ -48,7 +48,7 @@ def read_table(path: str | Path, header_hints: Collection[str]) -> pd.DataFrame:
     """
     path = Path(path)
     text = read_text(path)
-    hints = {_fold(hint): hint for hint in header_hints}
+    hints = {fold(hint): hint for hint in header_hints}
     header = _find_header(text, hints)
     if header is None:
         raise LabelcleanError(f"{path} holds no table: it needs a header line and rows, saved as CSV.")
@@ -87,7 +87,8 @@ def read_text(path: Path) -> str:
     return decoded.unicode_markup or ""
 
 
-def _fold(name: str) -> str:
+def fold(name: str) -> str:
+    """A column's name, whatever its letter case and however its words are joined."""
     return re.sub(r"[\s_-]+", "_", name.strip("\ufeff").strip().casefold())
 
 
@@ -98,7 +99,7 @@ def _find_header(text: str, hints: Collection[str]) -> Header | None:
         for separator in SEPARATORS:
             with suppress(csv.Error):
                 cells = next(csv.reader([line[0]], delimiter=separator, skipinitialspace=True))
-                named = [_fold(cell) for cell in cells if cell.strip()]
+                named = [fold(cell) for cell in cells if cell.strip()]
                 candidates.append((len(set(named).intersection(hints)), len(named), separator, cells))
         if not candidates:
             continue
@@ -113,10 +114,10 @@ def _find_header(text: str, hints: Collection[str]) -> Header | None:
 
 
 def _name_columns(cells: dict[int, str], hints: dict[str, str], where: str) -> list[str]:
-    spellings = Counter(_fold(cell) for cell in cells.values())
+    spellings = Counter(fold(cell) for cell in cells.values())
     names: dict[str, None] = {}
     for number, cell in cells.items():
-        name, folded = cell.strip() or f"column_{number}", _fold(cell)
+        name, folded = cell.strip() or f"column_{number}", fold(cell)
         if folded in hints and spellings[folded] > 1:
             raise LabelcleanError(f"{where}: two columns are named {hints[folded]!r}. Rename or remove one of them.")
         name = hints.get(folded, name)

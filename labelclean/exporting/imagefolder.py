@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from labelclean import images
+from labelclean.errors import some
 from labelclean.exporting.layout import Layout
-from labelclean.exporting.plan import Plan, numbered, some
+from labelclean.exporting.plan import Plan, numbered
 from labelclean.exporting.record import CHANGES, README, ContentDigest, Written, front_matter, write_changes
 from labelclean.sources.base import UNLABELLED
 from labelclean.sources.folder import FileSource
@@ -52,9 +53,8 @@ def write_folders(plan: Plan, folder: Path) -> Written:
                     files.write("" if label == UNLABELLED else f"{class_folders[label]}/", name, data)
                     for label, name, data in zip(batch.rows["label"], names, batch.images, strict=True)
                 ]
-                telling = (
-                    paths if flat else {path[: path.find("/") + 1] for path in paths}
-                )  # split folders outrank files
+                # Split folders outrank the names of files.
+                telling = paths if flat else {path[: path.find("/") + 1] for path in paths}
                 misleading = misleading or min(filter(SPLIT_WORD.search, telling), default=None)
                 table = layout.table(batch.rows, pa.array(paths, pa.string()))
                 digest.add(split, batch, table)

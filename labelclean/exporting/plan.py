@@ -1,7 +1,7 @@
 """What an export holds: the rows that the audit keeps, checked against the source as it is now."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from labelclean import images, sources
-from labelclean.errors import LabelcleanError
+from labelclean.errors import LabelcleanError, some
 from labelclean.manifest import load_audit
 from labelclean.progress import progress
 from labelclean.runfolder import RunFolder
 
 BATCH_ROWS = 1000
 BATCH_BYTES = 16 << 20
-NAMED = 5  # how many images an error lists
 SEARCHED = 10_000  # how many new files are read, at most, to say where a missing image went
 
 Inspect = Callable[[str, bytes], None]  # given each exported image's id and bytes
@@ -91,12 +90,6 @@ def make_plan(run: RunFolder, moved_to: str | Path | None = None) -> Plan:
         new_ids = [source.ids[row] for row in added]
         notes.append(f"Images added to the source since the run were never judged, and are left out: {some(new_ids)}.")
     return Plan(source, classes, audit, splits, notes)
-
-
-def some(names: Sequence[str] | pd.Series) -> str:
-    """The first few names, and how many more there are."""
-    more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-    return ", ".join(repr(name) for name in list(names)[:NAMED]) + more
 
 
 def numbered(name: str, mark: str = "_") -> Iterator[str]:

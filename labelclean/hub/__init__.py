@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from labelclean import spotcheck
-from labelclean.errors import LabelcleanError
+from labelclean.errors import LabelcleanError, some
 from labelclean.exporting.parquet import write_shards
-from labelclean.exporting.plan import make_plan, some
+from labelclean.exporting.plan import make_plan
 from labelclean.exporting.record import README
 from labelclean.hub.cards import Origin, dataset_card, model_card
 from labelclean.hub.gps import has_gps

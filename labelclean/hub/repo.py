@@ -12,8 +12,7 @@ from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperation
 from huggingface_hub.errors import HfHubHTTPError, HFValidationError, OfflineModeIsEnabled, RepositoryNotFoundError
 from huggingface_hub.utils import disable_progress_bars, httpx, validate_repo_id
 
-from labelclean.errors import LabelcleanError
-from labelclean.exporting.plan import some
+from labelclean.errors import LabelcleanError, some
 from labelclean.progress import console
 
 RECEIPT = "labelclean.json"  # the hashes of the files that the last push wrote

@@ -24,6 +24,7 @@ from labelclean.sources.base import IMAGE_TYPE, Choices, Columns, Source
 from labelclean.sources.rows import Rows, runs, starts_of
 from labelclean.sources.splits import NOT_ASKED_FOR, chosen_splits, split_names
 from labelclean.sources.walk import read_file
+from labelclean.tables import fold
 
 READ_ROWS = 64
 IMAGE_NAMES = ("image", "img", "jpg", "png")
@@ -147,7 +148,7 @@ def image_columns(schema: pa.Schema, features: dict[str, Any]) -> list[str]:
     typed = [name for name in schema.names if isinstance(features.get(name), dict)]
     plain = [field.name for field in schema if _holds_bytes(field.type)]
     declared = [name for name in typed if features[name].get("_type") == "Image" and name in plain]
-    return declared or [name for name in plain if labels.fold(name) in IMAGE_NAMES] or plain
+    return declared or [name for name in plain if fold(name) in IMAGE_NAMES] or plain
 
 
 def open_tables(name: str, by_split: dict[str, list[Rows]], choices: Choices, reach: Reach) -> TableSource:

@@ -80,7 +80,7 @@ def path_column(file: LabelFile, asked: str | None) -> str:
 def path_candidates(file: LabelFile) -> list[str]:
     """The columns that hold image paths, or else the one with the likeliest name."""
     table = file.table
-    by_name = {labels.fold(name): name for name in table.column_names}
+    by_name = {tables.fold(name): name for name in table.column_names}
     if "file_name" in by_name:
         return [by_name["file_name"]]
     with_paths = [
@@ -101,8 +101,8 @@ def _is_entry(line: str) -> bool:
 
 
 def _is_header(line: str, hints: list[str]) -> bool:
-    cells = [labels.fold(cell.strip('" ')) for cell in re.split("[,;|\t]", line) if cell.strip('" ')]
-    return len(cells) > 2 or (len(cells) == 2 and not set(cells).isdisjoint(map(labels.fold, hints)))
+    cells = [tables.fold(cell.strip('" ')) for cell in re.split("[,;|\t]", line) if cell.strip('" ')]
+    return len(cells) > 2 or (len(cells) == 2 and not set(cells).isdisjoint(map(tables.fold, hints)))
 
 
 def _list(path: Path, lines: list[tuple[int, str]]) -> LabelFile:
@@ -144,7 +144,7 @@ def _json_lines(path: Path, lines: list[tuple[int, str]]) -> LabelFile:
         try:
             name.encode()
             values = [row.get(name) for row in rows]
-            if labels.fold(name) in labels.LABEL_NAMES:
+            if tables.fold(name) in labels.LABEL_NAMES:
                 values = [labels.tidy(value) or None if isinstance(value, str) else value for value in values]
             columns[name] = pa.array(values)
         except UnicodeError:

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from labelclean.errors import LabelcleanError, did_you_mean
+from labelclean.errors import LabelcleanError, did_you_mean, some
 from labelclean.sources.base import ORIGINAL, SOURCE_ID, UNLABELLED, Source
 from labelclean.sources.splits import TRAIN, split_name, standard_split
-from labelclean.tables import MAX_ROWS
+from labelclean.tables import MAX_ROWS, fold
 
 MAX_CLASSES = 100_000
 LABEL_NAMES = ("label", "labels", "class", "class_name", "classname", "label_name", "category", "target")
@@ -28,10 +28,6 @@ class Labels:
     ids: NDArray[np.int32]
     classes: list[str]
     type: pa.DataType | None  # see Columns.label_type
-
-
-def fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
 
 def named_column(asked: str, names: Collection[str]) -> str:
@@ -199,4 +195,4 @@ def _multi_label(column: str, example: str = "") -> LabelcleanError:
 
 
 def _listed(names: Collection[str]) -> str:
-    return ", ".join(repr(name[:60]) for name in list(names)[:20]) + (", ..." if len(names) > 20 else "") or "none"
+    return some(names, 20, lambda name: repr(name[:60])) or "none"

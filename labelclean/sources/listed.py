@@ -165,9 +165,8 @@ def _joined(parts: list[pa.ChunkedArray]) -> pa.ChunkedArray:
 
 def _splits_by_folder(paths: list[str], encoded: labels.Labels, certain: bool) -> list[str]:
     """The top folders, if they are named like splits and are not simply the classes."""
-    shared = (
-        0 if certain else len(f"{posixpath.commonpath([min(paths), max(paths)])}/".lstrip("/"))
-    )  # as `images/` in images/train/1.jpg
+    # Folders that all paths share say nothing, as `images/` in images/train/1.jpg.
+    shared = 0 if certain else len(f"{posixpath.commonpath([min(paths), max(paths)])}/".lstrip("/"))
     tops = [top if slash else "" for top, slash, _ in (path[shared:].partition("/") for path in paths)]
     if not certain:
         labelled = ((top, number) for top, number in zip(tops, encoded.ids.tolist(), strict=True) if number >= 0)

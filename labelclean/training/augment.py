@@ -15,6 +15,8 @@ from torch.nn.functional import avg_pool2d, pad
 from torchvision.transforms import AutoAugment, AutoAugmentPolicy
 from torchvision.transforms.v2 import functional as tv
 
+from labelclean.hardware import send
+
 Policy = Literal["cifar10", "imagenet"]
 
 SHIFT = 1 / 8  # of the side: the usual 4 pixels of 32
@@ -31,7 +33,7 @@ def weak(pixels: Tensor, generator: torch.Generator, flip: bool = True) -> Tenso
         source = last - (last - source.abs()).abs()
         if axis == 3 and flip:
             source = torch.where(torch.rand(batch, 1, generator=generator) < 0.5, source.flip(1), source)
-        source = _send(source, pixels.device)[:, None].unsqueeze(5 - axis)
+        source = send(source, pixels.device)[:, None].unsqueeze(5 - axis)
         pixels = pixels.gather(axis, source.expand_as(pixels))
     return pixels
 
@@ -54,10 +56,6 @@ def _sub_policies(policy: Policy) -> list[tuple[tuple[str, float, int | None], .
     return AutoAugment(AutoAugmentPolicy(policy)).policies
 
 
-def _send(tensor: Tensor, device: torch.device) -> Tensor:
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
-
-
 # torchvision's own warps and sharpening build small tensors on the device, and each such copy waits for it.
 def _warp(pixels: Tensor, matrix: list[list[float]]) -> Tensor:
     """Take the nearest pixels through an affine map from output to input, measured from the centre."""
@@ -67,7 +65,7 @@ def _warp(pixels: Tensor, matrix: list[list[float]]) -> Tensor:
     across, down = (a * x + b * y + c for a, b, c in matrix)
     column, row = (across + centre_x).round().long(), (down + centre_y).round().long()
     inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
-    source = _send(torch.where(inside, row * width + column, height * width).flatten(), pixels.device)
+    source = send(torch.where(inside, row * width + column, height * width).flatten(), pixels.device)
     with_black = pad(pixels.flatten(2), (0, 1))
     return with_black.gather(2, source.expand(*pixels.shape[:2], -1)).view(pixels.shape)
 

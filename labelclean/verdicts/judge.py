@@ -47,9 +47,8 @@ def _agreeing(table: Table, group: Rows) -> Rows:
 def _probe_rows(table: Table, group: Rows, settled: Mask, seed: int) -> Rows:
     """One row of each group of near-duplicates and, of a large dataset, a sample with every class in it."""
     rows = np.flatnonzero(table.learnable)
-    rows = rows[
-        np.lexsort((-_agreeing(table, group)[rows], ~settled[rows]))
-    ]  # a settled row, else the majority, speaks
+    # A settled row speaks for its group, else one of the majority.
+    rows = rows[np.lexsort((-_agreeing(table, group)[rows], ~settled[rows]))]
     rows = rows[np.unique(group[rows], return_index=True)[1]]
     if len(rows) > PROBE_ROWS:
         rows = np.random.default_rng(seed).permutation(rows)
