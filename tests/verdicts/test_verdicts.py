@@ -251,7 +251,7 @@ def test_leaving_a_row_out_by_formula_hides_its_label():
     assert (seen[0][1] - seen[1][1]).abs().max() > 0.02
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @for_any(
     st.lists(st.integers(UNKNOWN, 14), min_size=1, max_size=60),
     st.sampled_from([0.0, 1e-20, 1.0, 1e10]),
