@@ -1,17 +1,20 @@
 """The noise as training needs to know it, where the papers are told the true rate and kind."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from labelclean.selection.ranking import best_of_each_class
 from labelclean.verdicts import judge, noise
 from labelclean.verdicts.scores import UNKNOWN, Scores
 from labelclean.verdicts.survey import Rows, Table, describe
 
 NOTABLE = 0.05  # the noise rate below which its kind does not matter
+ANCHOR_SHARE = 0.1  # of each class
+ANCHOR_PRIOR = 20  # anchors' worth of the overall rate, in each class's own
 
 
 @dataclass
@@ -37,13 +40,31 @@ def estimate(probs: Scores, table: Table) -> Estimate:
     return Estimate(class_noise.clip(0, 1), shares / shares.sum(), labels, bool(asymmetric))
 
 
+def anchored(found: Estimate, evidence: judge.Evidence, table: Table) -> Estimate:
+    """`found` where the classes are apart. Elsewhere, likelihood cannot tell noise from the classifier's doubt.
+
+    The noise is then how often the labels differ from each class's surest guesses, its anchor points (Patrini et al.,
+    CVPR 2017). That errs on the high side, which only costs training rows.
+    """
+    scores, given = evidence.scores[torch.from_numpy(table.learnable)], table.labels[table.learnable]
+    guess, sizes = scores.best.numpy(), np.bincount(given, minlength=table.classes)
+    anchors = best_of_each_class(scores.margin.numpy(), guess, ANCHOR_SHARE * sizes)
+    given, differs = given[anchors], (guess != given)[anchors]
+    wrong, rows = (np.bincount(given, weights, table.classes) for weights in (differs, None))
+    class_noise = (wrong + ANCHOR_PRIOR * differs.mean()) / (rows + ANCHOR_PRIOR)
+    return replace(
+        found,
+        class_noise=evidence.apart * found.class_noise + (1 - evidence.apart) * class_noise,
+        class_shares=evidence.apart * found.class_shares + (1 - evidence.apart) * sizes / sizes.sum(),
+    )
+
+
 def estimate_from(features: Tensor, labels: Rows, classes: int, seed: int) -> Estimate:
-    """The same from a half-trained network's features. It is not guarded: too high a rate only costs training rows."""
+    """The noise by a half-trained network's features."""
     everyone, each = np.ones(len(labels), bool), np.arange(len(labels))
     table = Table(labels, classes, 0 * each, everyone, ~everyone, everyone, each.astype(np.uint64))
     truth = torch.full((len(labels),), UNKNOWN)
     evidence = judge.probe(describe(features.numpy(), None, everyone, seed), table, each, truth, seed)
     shares = torch.bincount(torch.from_numpy(labels), minlength=classes) / len(labels)
-    return estimate(
-        Scores(evidence.scores.classes, noise.infer(evidence.scores, shares, truth, evidence.apart).probs), table
-    )
+    probs = Scores(evidence.scores.classes, noise.infer(evidence.scores, shares, truth, evidence.apart).probs)
+    return anchored(estimate(probs, table), evidence, table)
