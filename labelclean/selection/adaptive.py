@@ -13,7 +13,7 @@ def divide(view: View, options: Options) -> Division:
     divergence = measures.divergence(view.given_prob)
     clean, scores = revise(view, options, measures.at_most(divergence, divergence.mean()), divergence)
     clean = uniform_selection(view, 2 * clean - divergence, int(clean.sum()))
-    return division(view, clean, 1 - divergence, scores)
+    return division(view, clean, clean * measures.label_weight(divergence), scores)
 
 
 def revise(

@@ -26,6 +26,15 @@ def divergence(given_prob: NDArray) -> NDArray:
     return np.clip(1 + (xlogy(p, p) - xlogy(1 + p, 1 + p)) / (2 * np.log(2)), 0, 1)
 
 
+def label_weight(divergence: NDArray) -> NDArray:
+    """A clean label's weight in its refined target, as in UNICON's code: whole, up to a divergence of half a nat.
+
+    A young network is unsure of every row. Weighting by that alone would dilute each target with its own guess.
+    """
+    nats = divergence * np.log(2)
+    return np.where(nats < 0.5, 1, 1 - nats)
+
+
 def unsteadiness(history: NDArray, measure: Unsteadiness) -> NDArray:
     """How far each row's divergence has strayed in recent epochs: from zero ("rms") or from its own mean ("std").
 

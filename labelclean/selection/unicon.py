@@ -15,4 +15,4 @@ def divide(view: View, options: Options) -> Division:
     if cut > HIGH_DIVERGENCE:
         cut -= LOWERING * (cut - divergence.min())
     clean = uniform_selection(view, -divergence, int(measures.at_most(divergence, cut).sum()))
-    return division(view, clean, 1 - divergence, {"divergence": divergence})
+    return division(view, clean, clean * measures.label_weight(divergence), {"divergence": divergence})

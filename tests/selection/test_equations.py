@@ -160,7 +160,8 @@ def test_a_plurality_of_the_k_nearest_voters_wins():
 def test_unicon_shares_its_clean_count_among_the_classes(divergence, shares, clean):
     result = divide("unicon", view_of([0] * 4 + [1] * 4, prob_at(divergence), class_shares=shares))
     assert rows(result.clean) == clean
-    assert result.weight == pytest.approx(1 - np.array(divergence), abs=1e-6)
+    weights = [0.328 if divergence[row] == 0.97 else 1 for row in clean]  # 0.97 bits are 0.672 nats
+    assert result.weight[clean] == pytest.approx(weights, abs=1e-3)
 
 
 def test_dividemix_has_one_mixture_where_tssd_has_one_for_each_class():
