@@ -14,6 +14,7 @@ from labelclean.verdicts.survey import Mask, Rows, Table
 PROBE_ROWS = 60_000
 CLASS_ROWS = 20  # that each class gives to the probe before the rest are drawn at random
 SHARES = (0, 0.15, 0.3, 0.5)  # that the networks may have in the evidence
+CAUTION = 2  # standard errors that are taken off their gain, so that they do not get a share by luck
 RARE = 5  # a class with fewer distinct training images is not judged
 BULK = 0.25  # near-duplicates that are this share of their class leave too little of it to be judged by
 FEW_ROWS = 200  # an evaluation split with fewer has no noise model of its own
@@ -73,7 +74,7 @@ def probe(unit: Tensor, table: Table, group: Rows, truth: Tensor, seed: int) -> 
 
 
 def with_networks(evidence: Evidence | None, networks: Scores, table: Table) -> Evidence:
-    """Add the networks' probabilities, by as much as they help to explain the given labels."""
+    """Add the networks' probabilities, by as much as they surely help to explain the given labels."""
     rows = torch.from_numpy(np.flatnonzero(table.learnable))
     if evidence is None:
         scores = networks.flattened(0.5, table.classes)
@@ -93,10 +94,10 @@ def with_networks(evidence: Evidence | None, networks: Scores, table: Table) -> 
         np.geomspace(0.2, 2, 16).tolist(), key=lambda p: float((spread(p, sample).margin.mean() - wanted).abs())
     )
     theirs = spread(power, torch.arange(len(values))).values
-    agreements = [
-        noise.as_logits(values[sample].lerp(theirs[sample], share)).mul(2).softmax(1)[:, 0].mean() for share in SHARES
-    ]
-    share = SHARES[int(torch.stack(agreements).argmax())]
+    blends = torch.stack([values[sample].lerp(theirs[sample], share) for share in SHARES])
+    agreements = noise.as_logits(blends).mul(2).softmax(2)[..., 0]
+    gains = agreements - agreements[0]
+    share = SHARES[int((gains.mean(1) - CAUTION * gains.std(1, correction=0) / len(sample) ** 0.5).argmax())]
     return Evidence(Scores(classes, values.lerp(theirs, share)), evidence.apart, evidence.first)
 
 

@@ -169,6 +169,18 @@ def test_networks_do_not_find_a_class_for_an_image_of_none():
     assert blend.values[:10].max() < 0.06
 
 
+@pytest.mark.parametrize(("better", "heard"), [(1, False), (40, True)])
+def test_networks_are_not_heard_for_a_gain_that_could_be_luck(better, heard):
+    labels, everyone = torch.arange(400) % 4, np.ones(400, bool)
+    table = Table(labels.numpy(), 4, np.zeros(400, int), everyone, ~everyone, everyone, np.arange(400, dtype=np.uint64))
+    right, wrong = (0.7 * one_hot(guess) + 0.1 * (1 - one_hot(guess)) for guess in (labels, (labels + 1) % 4))
+    probe, networks = right.clone(), right.clone()
+    probe[: 10 + better], networks[-10:] = wrong[: 10 + better], wrong[-10:]
+    probed = judge.Evidence(shortlist(probe, labels), 1.0, Guesses(labels, labels))
+    blend = judge.with_networks(probed, shortlist(networks, labels), table).scores
+    assert torch.equal(blend.values, probed.scores.values) != heard
+
+
 def test_copies_leaks_evaluation_splits_and_unlabelled_rows():
     features, true = clusters([100] * 3, apart=9)
     pictures, test, labels = np.arange(300), np.arange(300) % 10 == 9, noisy_labels(true, 3, 0.1)
