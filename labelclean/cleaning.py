@@ -28,7 +28,7 @@ from labelclean.training.cotrain import FINAL_EPOCHS, CoTraining, Start
 from labelclean.training.inputs import Inputs
 from labelclean.training.plan import Plan, choose_backbone, choose_blocks, make_plan
 from labelclean.verdicts import judge
-from labelclean.verdicts.estimate import anchored, estimate
+from labelclean.verdicts.estimate import estimate
 from labelclean.verdicts.scores import UNKNOWN, Scores
 from labelclean.verdicts.survey import Table, describe, find_neighbours
 
@@ -116,7 +116,6 @@ def learn(
             advance(1)
             probed = distributed.agreed(lambda: judge.probe(unit, table, group, truth, seed))
             first = distributed.agreed(lambda: estimate(judge.judge(probed, table, group, truth).probs, table))
-            first = first if plan.crossed else anchored(first, probed, table)
             start = Start(arrays["features"], graph, group, first)
             advance(1)
 

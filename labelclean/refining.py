@@ -14,9 +14,10 @@ from labelclean.pipeline import check_splits
 from labelclean.progress import say
 from labelclean.result import Result
 from labelclean.runfolder import RunFolder
-from labelclean.settings import Judging, make_settings
+from labelclean.settings import Judging, Settings, make_settings
 from labelclean.verdicts import judge
 from labelclean.verdicts.scores import UNKNOWN
+from labelclean.verdicts.survey import Rows, Table
 
 NOT_DECODED = ("unreadable", "too_large")
 
@@ -42,21 +43,32 @@ def refine(
         check_splits(settings.clean_splits, rows.split.unique().tolist())
         data = folder.source(source)  # for the report: a missing dataset should stop this before anything changes
 
-        findings, classes = Findings.load(folder.path, info["job"]), info["classes"]
-        readable = ~rows.reason.isin(NOT_DECODED).to_numpy()
-        table = make_table(rows, classes, info["train_splits"], readable, findings.pictures.numpy().view(np.uint64))
         # A person may drop an image for any reason, so a drop settles nothing about its class.
         settled = (audit.reviewed & (audit.decision != "drop")).to_numpy()
-        truth = torch.from_numpy(np.where(settled, pd.Index(classes).get_indexer(audit.refined_label), UNKNOWN))
+        truth = np.where(settled, pd.Index(info["classes"]).get_indexer(audit.refined_label), UNKNOWN)
         say(f"Judging {int((~audit.reviewed).sum()):,} rows again, given {int(audit.reviewed.sum()):,} reviewed")
-        probed = None
-        if settings.evidence.probe and (findings.crossed or settled.any()):  # only the probe can learn from an audit
-            probed = judge.probe(findings.unit, table, findings.group.numpy(), truth, settings.seed)
-        verdicts, found = conclude(rows, classes, table, findings, probed, truth, settings, settings.evidence)
+        verdicts, found, table = judge_again(folder, rows, truth, settings)
         # Exact copies of a reviewed row stay too: else its dropped twin could come back under the old label.
-        stay = audit.reviewed.to_numpy() | (readable & np.isin(table.pictures, table.pictures[audit.reviewed]))
+        stay = audit.reviewed.to_numpy() | (table.readable & np.isin(table.pictures, table.pictures[audit.reviewed]))
         verdicts.loc[stay] = rows.loc[stay]
         judging = settings.model_dump(include=set(Judging.model_fields))
         folder.publish(verdicts, info | found | {"settings": info["settings"] | judging})
         reporting.report(folder.path, source=data)
     return Result(folder.path)
+
+
+def judge_again(
+    folder: RunFolder, rows: pd.DataFrame, settled: Rows, settings: Settings
+) -> tuple[pd.DataFrame, dict[str, Any], Table]:
+    """New verdicts on a run's `rows`, their entries of run.json, and the table. It writes nothing.
+
+    `settled` is the class that a person has given each row, or UNKNOWN.
+    """
+    info, truth = folder.info, torch.from_numpy(settled)
+    findings, classes = Findings.load(folder.path, info["job"]), info["classes"]
+    readable = ~rows.reason.isin(NOT_DECODED).to_numpy()
+    table = make_table(rows, classes, info["train_splits"], readable, findings.pictures.numpy().view(np.uint64))
+    probed = None
+    if settings.evidence.probe and (findings.crossed or (settled != UNKNOWN).any()):  # only it can learn from an audit
+        probed = judge.probe(findings.unit, table, findings.group.numpy(), truth, settings.seed)
+    return *conclude(rows, classes, table, findings, probed, truth, settings, settings.evidence), table

@@ -13,6 +13,8 @@ Method = Literal["fused", "tssd", "adaptive", "dividemix", "unicon", "ce"]
 Effort = Literal["quick", "standard", "thorough"]
 # The wheel carries the recipes inside the package; a checkout has them beside it.
 RECIPE_FOLDERS = (Path(__file__).parent / "recipes", Path(__file__).parent.parent / "recipes")
+# In the default's ablation, the feature stream, the meta-classifier that it needs, and steadiness add nothing.
+CROSSED_SELECTION: dict[str, Any] = {"streams": "loss", "steadiness": False}
 
 
 class Strict(BaseModel):
@@ -78,6 +80,11 @@ class Settings(Judging, Data):
     selection: Options = Options()
     evidence: Evidence = Evidence()
 
+    @property
+    def crossed(self) -> bool:
+        """Whether each network learns one half of the rows, and judges the other."""
+        return self.method == "fused" and self.pretrained
+
 
 def read_recipe(recipe: str | Path) -> dict[str, Any]:
     """A TOML file, or the name of a bundled one."""
@@ -124,4 +131,7 @@ def make_settings(recipe: str | Path | None = None, **given: Any) -> Settings:
         raise LabelcleanError('training.tuned_blocks cannot be negative. Give a number of blocks, or "all".')
     if not settings.pretrained and blocks not in (None, "all"):
         raise LabelcleanError('A network trained from scratch needs training.tuned_blocks = "all".')
+    if settings.crossed:
+        selection = Options(**CROSSED_SELECTION | settings.selection.model_dump(exclude_unset=True))
+        return settings.model_copy(update={"selection": selection})
     return settings

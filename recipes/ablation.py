@@ -2,7 +2,7 @@
 
     python recipes/ablation.py CASE...
 
-Each CASE holds images/ and truth.csv, as `labelclean plant` writes them. The parts of selection are switched off with
+Each CASE holds images/ and truth.csv, as `labelclean plant` writes them. The parts of selection are switched with
 the backbone frozen, which takes a tenth of the time. They reach a verdict only through the networks, so the table also
 gives the F1 of verdicts from the networks alone, where any effect of theirs is undiluted.
 """
@@ -14,38 +14,32 @@ from typing import Any
 import click
 import numpy as np
 import pandas as pd
-import torch
 
 import labelclean
-from labelclean.findings import Findings, conclude, make_table
+from labelclean.refining import judge_again
 from labelclean.runfolder import RunFolder
 from labelclean.scoring import score
 from labelclean.settings import Evidence, Settings
-from labelclean.verdicts import judge
 from labelclean.verdicts.scores import UNKNOWN
 
 FROZEN = {"training": {"tuned_blocks": 0}}
 TRAININGS: dict[str, dict[str, Any]] = {
     "The default": {},
     "No fine-tuning": FROZEN,
-    "and no loss stream": FROZEN | {"selection": {"streams": "feature"}},
-    "and no feature stream": FROZEN | {"selection": {"streams": "loss"}},
-    "and no meta-classifier": FROZEN | {"selection": {"combine": "mean"}},
-    "and no steadiness": FROZEN | {"selection": {"steadiness": False}},
     "and no kNN": FROZEN | {"selection": {"knn": False}},
     "and no selection": {"training": {"tuned_blocks": 0, "warmup_epochs": 4}},  # every epoch is warm-up
+    "and the feature stream for the loss stream": FROZEN | {"selection": {"streams": "feature"}},
+    "and both streams, averaged": FROZEN | {"selection": {"streams": "both", "combine": "mean"}},
+    "and both, with the meta-classifier": FROZEN | {"selection": {"streams": "both"}},
+    "and steadiness": FROZEN | {"selection": {"steadiness": True}},
 }
 VERDICTS = {"No networks": Evidence(networks=False), "No calibration": Evidence(calibration=False)}
 
 
 def judged_with(using: Evidence, run: RunFolder, truth: Path) -> dict[str, float]:
     """The scores of a run's verdicts when they are made again from other evidence, which needs no training."""
-    rows, info = run.verdicts(), run.info
-    findings, readable = Findings.load(run.path, info["job"]), (rows.predicted_label != "").to_numpy()
-    table = make_table(rows, info["classes"], info["train_splits"], readable, findings.pictures.numpy().view(np.uint64))
-    unknown, seed = torch.full((len(rows),), UNKNOWN), info["settings"]["seed"]
-    probed = judge.probe(findings.unit, table, findings.group.numpy(), unknown, seed) if using.probe else None
-    verdicts, _ = conclude(rows, info["classes"], table, findings, probed, unknown, Settings(), using)
+    rows, settings = run.verdicts(), Settings(seed=run.info["settings"]["seed"], evidence=using)
+    verdicts, *_ = judge_again(run, rows, np.full(len(rows), UNKNOWN), settings)
     verdicts.to_csv(run.path / "ablated.csv", index=False)
     return score(truth, run.path / "ablated.csv")
 

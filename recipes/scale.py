@@ -20,7 +20,7 @@ from labelclean.backbone.encode import Encoded
 from labelclean.cleaning import learn
 from labelclean.planting import noisy_labels
 from labelclean.runfolder import RunFolder
-from labelclean.settings import Settings
+from labelclean.settings import make_settings
 from labelclean.training.plan import make_plan
 
 WIDTH = 384  # as DINOv2-small's
@@ -43,7 +43,7 @@ def main(rows: int, classes: int, rate: float, seed: int) -> None:
     names = [f"class{label}" for label in range(classes)]
     ids = [f"train/{row}" for row in range(rows)]
     table = pd.DataFrame({"id": ids, "split": "train", "given_label": np.array(names)[given], "digest": ids})
-    settings, device = Settings(effort="quick", seed=seed), torch.device("cpu")
+    settings, device = make_settings(effort="quick", seed=seed), torch.device("cpu")
     plan = make_plan(settings, 0, rows, classes, device)
 
     hardware.reuse_freed_memory()

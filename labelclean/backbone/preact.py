@@ -1,7 +1,8 @@
 """PreAct ResNet-18 for small images, the network of the papers' CIFAR and Tiny-ImageNet results.
 
 timm's `resnetv2_18` has the same blocks, but no argument removes the stride and the pooling from its stem.
-Importing this module registers `preact_resnet18`; a saved model of that name loads only after that.
+Importing this module registers `preact_resnet18`, and `preact_resnet18_narrow` with a quarter of its channels.
+A saved model of either name loads only after that.
 """
 
 from itertools import pairwise
@@ -53,23 +54,27 @@ class PreActResNet(nn.Module):
         return self.forward_head(self.forward_features(x))
 
 
-default_cfgs = generate_default_cfgs(  # timm looks this name up in the module of a registered model
-    {
-        "preact_resnet18.untrained": {
-            "num_classes": 10,
-            "input_size": (3, 32, 32),
-            "pool_size": (4, 4),
-            "crop_pct": 1.0,
-            "interpolation": "bicubic",
-            "mean": (0.4914, 0.4822, 0.4465),
-            "std": (0.2470, 0.2435, 0.2616),
-            "first_conv": "stem",
-            "classifier": "head.fc",
-        }
-    }
-)
+CONFIG = {
+    "num_classes": 10,
+    "input_size": (3, 32, 32),
+    "pool_size": (4, 4),
+    "crop_pct": 1.0,
+    "interpolation": "bicubic",
+    "mean": (0.4914, 0.4822, 0.4465),
+    "std": (0.2470, 0.2435, 0.2616),
+    "first_conv": "stem",
+    "classifier": "head.fc",
+}
+# timm looks this name up in the module of a registered model.
+default_cfgs = generate_default_cfgs({"preact_resnet18.untrained": CONFIG, "preact_resnet18_narrow.untrained": CONFIG})
 
 
 @register_model
 def preact_resnet18(pretrained: bool = False, **kwargs: Any) -> PreActResNet:
     return build_model_with_cfg(PreActResNet, "preact_resnet18", pretrained, **kwargs)
+
+
+@register_model
+def preact_resnet18_narrow(pretrained: bool = False, **kwargs: Any) -> PreActResNet:
+    kwargs.setdefault("width", 16)
+    return build_model_with_cfg(PreActResNet, "preact_resnet18_narrow", pretrained, **kwargs)

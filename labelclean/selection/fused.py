@@ -1,4 +1,4 @@
-"""The default: TSSD's two streams and meta-classifier, then adaptive selection's steadiness test and kNN stage.
+"""The default: TSSD's mixtures, then adaptive selection's revision of the clean set.
 
 Both papers find a noisy part in any data. Here each class's estimated noise sets the weights of its mixtures, its
 thresholds and the least that it keeps, so a clean class stays whole.

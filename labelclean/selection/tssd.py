@@ -52,4 +52,4 @@ def distil(
     else:
         combined = options.loss_share * scores["loss"] + (1 - options.loss_share) * scores["feature"]
     clean = np.where(certain, positive, passes(options.purify_threshold, combined, combined))
-    return clean, combined, scores | {"meta": combined}
+    return clean, combined, scores | {options.combine: combined}

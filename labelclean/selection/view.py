@@ -34,8 +34,8 @@ class View:
 class Division:
     """Which rows train with their label, and how far each label is trusted.
 
-    Among the `scores`, `divergence` and `unsteadiness` rise with doubt. The others (`loss`, `feature` and `meta`,
-    which are probabilities of being clean, and `neighbours`, the given label's share of the vote) fall with it.
+    Among the `scores`, `divergence` and `unsteadiness` rise with doubt. The others (`loss`, `feature` and `meta` or
+    `mean`, which are probabilities of being clean, and `neighbours`, the given label's share of the vote) fall with it.
     """
 
     clean: NDArray[np.bool_]  # [N]

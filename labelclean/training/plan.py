@@ -63,8 +63,7 @@ def choose_blocks(settings: Settings, device: torch.device) -> int | Literal["al
 def make_plan(
     settings: Settings, tuned_blocks: int | Literal["all"], rows: int, classes: int, device: torch.device
 ) -> Plan:
-    crossed = settings.method == "fused" and settings.pretrained
-    whole = tuned_blocks == "all"
+    crossed, whole = settings.crossed, tuned_blocks == "all"
     if not settings.pretrained:
         epochs, warmup, rate = {"quick": 15, "standard": 60, "thorough": 350}[settings.effort], 10, 0.04
     elif whole:

@@ -43,8 +43,8 @@ def estimate(probs: Scores, table: Table) -> Estimate:
 def anchored(found: Estimate, evidence: judge.Evidence, table: Table) -> Estimate:
     """`found` where the classes are apart. Elsewhere, likelihood cannot tell noise from the classifier's doubt.
 
-    The noise is then how often the labels differ from each class's surest guesses, its anchor points (Patrini et al.,
-    CVPR 2017). That errs on the high side, which only costs training rows.
+    The noise is then how often the labels differ from each class's surest guesses, its anchor points.
+    That errs on the high side, which only costs training rows.
     """
     scores, given = evidence.scores[torch.from_numpy(table.learnable)], table.labels[table.learnable]
     guess, sizes = scores.best.numpy(), np.bincount(given, minlength=table.classes)

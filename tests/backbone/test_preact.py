@@ -12,6 +12,11 @@ def test_it_is_the_cifar_network():
     assert timm.data.resolve_model_data_config(model)["input_size"] == (3, 32, 32)
 
 
+def test_the_narrow_one_has_a_quarter_of_the_channels():
+    with torch.device("meta"):
+        assert timm.create_model("preact_resnet18_narrow").num_features == 128
+
+
 def test_it_follows_timms_interface_and_loads_back(tmp_path):
     model = timm.create_model("preact_resnet18", width=8, num_classes=0)
     model.reset_classifier(3)

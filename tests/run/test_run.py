@@ -28,9 +28,8 @@ def test_the_default_finds_the_errors_and_leaves_the_test_split(finished, digits
     assert (finished.manifest.query("split == 'test'").decision == "keep").all()
     assert finished.info["estimated_noise"] == pytest.approx(1 / 7, rel=0.2)
     assert finished.info["accuracy"]["test"]["top1"] > 0.85
-    assert {"score_loss", "score_feature", "score_meta", "score_unsteadiness", "score_neighbours"} < set(
-        RunFolder(finished.path).verdicts()
-    )
+    scores = RunFolder(finished.path).verdicts().filter(like="score_").columns.str.removeprefix("score_")
+    assert set(scores) == {"loss", "divergence", "neighbours"}
     assert (finished.path / "report.html").is_file()
 
 

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from labelclean.settings import Settings
+from labelclean.settings import Settings, make_settings
 from labelclean.training.plan import BASE, SMALL, choose_backbone
 
 
@@ -21,3 +21,19 @@ def test_the_default_backbone_follows_the_processor(instructions, given, expecte
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: dict.fromkeys(instructions, True))
     monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
     assert choose_backbone(Settings(**given), torch.device("cpu")) == expected
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, ("loss", False)),
+        ({"selection": {"streams": "both"}}, ("both", False)),
+        ({"selection": {"steadiness": True}}, ("loss", True)),
+        ({"pretrained": False}, ("both", True)),
+        ({"method": "tssd"}, ("both", True)),
+        ({"method": "adaptive"}, ("both", True)),
+    ],
+)
+def test_only_the_default_goes_without_the_feature_stream_and_steadiness(given, expected):
+    selection = make_settings(**given).selection
+    assert (selection.streams, selection.steadiness) == expected
