@@ -2,9 +2,9 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from labelclean.errors import LabelcleanError, did_you_mean
 from labelclean.selection.options import Options
@@ -85,6 +85,13 @@ class Settings(Judging, Data):
         """Whether each network learns one half of the rows, and judges the other."""
         return self.method == "fused" and self.pretrained
 
+    @model_validator(mode="after")
+    def _lean_selection(self) -> Self:
+        if self.crossed:
+            selection = Options(**CROSSED_SELECTION | self.selection.model_dump(exclude_unset=True))
+            object.__setattr__(self, "selection", selection)  # the model is frozen
+        return self
+
 
 def read_recipe(recipe: str | Path) -> dict[str, Any]:
     """A TOML file, or the name of a bundled one."""
@@ -131,7 +138,4 @@ def make_settings(recipe: str | Path | None = None, **given: Any) -> Settings:
         raise LabelcleanError('training.tuned_blocks cannot be negative. Give a number of blocks, or "all".')
     if not settings.pretrained and blocks not in (None, "all"):
         raise LabelcleanError('A network trained from scratch needs training.tuned_blocks = "all".')
-    if settings.crossed:
-        selection = Options(**CROSSED_SELECTION | settings.selection.model_dump(exclude_unset=True))
-        return settings.model_copy(update={"selection": selection})
     return settings

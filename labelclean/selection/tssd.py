@@ -47,9 +47,10 @@ def distil(
 
     # Parallel sample division (Eq. 5 to 8), then meta sample purification (Eq. 9 to 15).
     positive, certain = verdicts[0] & verdicts[1], verdicts[0] == verdicts[1]
-    if options.combine == "meta" and positive.any() and (certain & ~positive).any():
+    combine = options.combine if positive.any() and (certain & ~positive).any() else "mean"
+    if combine == "meta":
         combined = meta_score(np.column_stack([scores["loss"], scores["feature"]]), certain, positive, view.seed)
     else:
         combined = options.loss_share * scores["loss"] + (1 - options.loss_share) * scores["feature"]
     clean = np.where(certain, positive, passes(options.purify_threshold, combined, combined))
-    return clean, combined, scores | {options.combine: combined}
+    return clean, combined, scores | {combine: combined}

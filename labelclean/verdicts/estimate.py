@@ -40,17 +40,16 @@ def estimate(probs: Scores, table: Table) -> Estimate:
     return Estimate(class_noise.clip(0, 1), shares / shares.sum(), labels, bool(asymmetric))
 
 
-def anchored(found: Estimate, evidence: judge.Evidence, table: Table) -> Estimate:
+def _anchored(found: Estimate, evidence: judge.Evidence, given: Rows, classes: int) -> Estimate:
     """`found` where the classes are apart. Elsewhere, likelihood cannot tell noise from the classifier's doubt.
 
     The noise is then how often the labels differ from each class's surest guesses, its anchor points.
     That errs on the high side, which only costs training rows.
     """
-    scores, given = evidence.scores[torch.from_numpy(table.learnable)], table.labels[table.learnable]
-    guess, sizes = scores.best.numpy(), np.bincount(given, minlength=table.classes)
-    anchors = best_of_each_class(scores.margin.numpy(), guess, ANCHOR_SHARE * sizes)
+    guess, sizes = evidence.scores.best.numpy(), np.bincount(given, minlength=classes)
+    anchors = best_of_each_class(evidence.scores.margin.numpy(), guess, ANCHOR_SHARE * sizes)
     given, differs = given[anchors], (guess != given)[anchors]
-    wrong, rows = (np.bincount(given, weights, table.classes) for weights in (differs, None))
+    wrong, rows = (np.bincount(given, weights, classes) for weights in (differs, None))
     class_noise = (wrong + ANCHOR_PRIOR * differs.mean()) / (rows + ANCHOR_PRIOR)
     return replace(
         found,
@@ -67,4 +66,4 @@ def estimate_from(features: Tensor, labels: Rows, classes: int, seed: int) -> Es
     evidence = judge.probe(describe(features.numpy(), None, everyone, seed), table, each, truth, seed)
     shares = torch.bincount(torch.from_numpy(labels), minlength=classes) / len(labels)
     probs = Scores(evidence.scores.classes, noise.infer(evidence.scores, shares, truth, evidence.apart).probs)
-    return anchored(estimate(probs, table), evidence, table)
+    return _anchored(estimate(probs, table), evidence, labels, classes)

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from labelclean.settings import Settings, make_settings
+from labelclean.settings import Settings
 from labelclean.training.plan import BASE, SMALL, choose_backbone
 
 
@@ -35,5 +35,5 @@ def test_the_default_backbone_follows_the_processor(instructions, given, expecte
     ],
 )
 def test_only_the_default_goes_without_the_feature_stream_and_steadiness(given, expected):
-    selection = make_settings(**given).selection
+    selection = Settings(**given).selection
     assert (selection.streams, selection.steadiness) == expected
