@@ -106,7 +106,7 @@ def learn(
     _check_enough(table)
     truth = torch.full((len(rows),), UNKNOWN)
 
-    start = probed = None
+    start = None
     if settings.pretrained:
         with progress("Estimating the noise", 3) as advance:
             unit = distributed.agreed(lambda: describe(arrays["features"], arrays["earlier"], readable, seed))
@@ -127,11 +127,11 @@ def learn(
             parts = training.networks[0].embeddings(inputs, np.arange(len(rows)), plan.batch_size)
             unit = describe(torch.cat([part.cpu() for _, part in parts]).numpy(), None, readable, seed)
             _, group = find_neighbours(unit, table, seed)
+            probed = distributed.agreed(lambda: judge.probe(unit, table, group, truth, seed))
         pictures = torch.from_numpy(table.pictures.view(np.int64).copy())
         findings = Findings(unit, pictures, torch.from_numpy(group), training.held_out(), plan.crossed)
-        using = probed if plan.crossed and settings.evidence.probe else None
         verdicts, info = distributed.agreed(
-            lambda: conclude(rows, classes, table, findings, using, truth, settings, settings.evidence)
+            lambda: conclude(rows, classes, table, findings, probed, truth, settings, settings.evidence)
         )
         kept = np.flatnonzero(table.trains & table.labelled & (verdicts.decision != "drop").to_numpy())
         classifier = training.classifier(kept, pd.Index(classes).get_indexer(verdicts.refined_label).astype(np.intp))

@@ -15,14 +15,15 @@ from labelclean.files import atomic
 from labelclean.settings import Evidence, Judging
 from labelclean.verdicts import judge
 from labelclean.verdicts.decide import DECISION_OF, DOUBTED, decide
-from labelclean.verdicts.scores import Scores
+from labelclean.verdicts.scores import UNKNOWN, Scores
 from labelclean.verdicts.survey import Mask, Rows, Table
 
 EVIDENCE = "evidence.safetensors"
 ADVICE = "Try a larger --backbone or --image-size, or --effort thorough."
 WEAKNESS = {
-    "chance": "The classifier does no better than chance, so all labels stay. They may be too few, or random.",
-    "weak": "The classifier is too often unsure to tell wrong labels from its own mistakes, so all labels stay.",
+    "chance": f"The classifier does no better than chance, so all labels stay. They may be too few or random. {ADVICE}",
+    "untrained": "The networks have not finished learning, so all labels stay. Try a higher --set training.epochs=N.",
+    "weak": f"The classifier is too often unsure to tell wrong labels from its mistakes, so all labels stay. {ADVICE}",
 }
 
 
@@ -72,16 +73,19 @@ def conclude(
     classes: list[str],
     table: Table,
     findings: Findings,
-    probed: judge.Evidence | None,
+    probed: judge.Evidence,
     truth: Tensor,
     judging: Judging,
     using: Evidence,
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """`rows` with their verdicts, and the entries of run.json that follow from them."""
-    evidence = probed
-    # Networks that learnt a row's label would drown the probe out by agreeing with it.
-    if evidence is None or (findings.crossed and using.networks):
-        evidence = judge.with_networks(evidence, findings.networks, table)
+    # Only the probe can learn from an audit. Networks that learnt a row's label would drown it out by agreeing.
+    if not using.probe or not (findings.crossed or (truth != UNKNOWN).any()):
+        evidence = judge.networks_alone(probed if using.probe else None, findings.networks, table)
+    elif findings.crossed and using.networks:
+        evidence = judge.with_networks(probed, findings.networks, table)
+    else:
+        evidence = probed
     group = findings.group.numpy()
     judgement = judge.judge(evidence, table, group, truth, using.calibration)
     cleaned = table.trains | rows.split.isin(judging.clean_splits).to_numpy()
@@ -102,7 +106,7 @@ def conclude(
         verdicts[f"top{place + 1}_label"] = names_of(np.where(listed, likeliest.classes[:, at], -1), classes)
         verdicts[f"top{place + 1}_prob"] = np.where(listed, likeliest.values[:, at], 0)
 
-    notes = [f"{WEAKNESS[judgement.weakness]} {ADVICE}"] if judgement.weakness else []
+    notes = [WEAKNESS[judgement.weakness]] if judgement.weakness else []
     if pairs := [f"{classes[a]!r} from {classes[b]!r}" for a, b in judgement.blind_pairs]:
         notes.append(f"The backbone cannot tell {some(pairs, show=str)}, so labels between them stay. {ADVICE}")
     if alike := [classes[label] for label in judgement.alike_classes]:

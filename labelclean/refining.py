@@ -68,7 +68,5 @@ def judge_again(
     findings, classes = Findings.load(folder.path, info["job"]), info["classes"]
     readable = ~rows.reason.isin(NOT_DECODED).to_numpy()
     table = make_table(rows, classes, info["train_splits"], readable, findings.pictures.numpy().view(np.uint64))
-    probed = None
-    if settings.evidence.probe and (findings.crossed or (settled != UNKNOWN).any()):  # only it can learn from an audit
-        probed = judge.probe(findings.unit, table, findings.group.numpy(), truth, settings.seed)
+    probed = judge.probe(findings.unit, table, findings.group.numpy(), truth, settings.seed)
     return *conclude(rows, classes, table, findings, probed, truth, settings, settings.evidence), table

@@ -16,7 +16,7 @@ def write_digits(root, train=241, test=40, wrong_every=7):
     digits, truth = load_digits(n_class=len(NAMES)), {}
     for number in range(train + test):
         true = digits.target[number]
-        planted = number < train and number % wrong_every == 0
+        planted = bool(wrong_every) and number < train and number % wrong_every == 0
         given = NAMES[(true + planted * (1 + number % 3)) % len(NAMES)]
         name = f"{'train' if number < train else 'test'}/{given}/{number:03}.png"
         (root / name).parent.mkdir(parents=True, exist_ok=True)

@@ -9,6 +9,7 @@ from labelclean.verdicts.scores import Scores
 
 ABOVE_CHANCE = 3.5  # standard errors by which the classifier must agree with the labels
 EXPLAINED = 0.65  # of a weak classifier's disagreement with the labels, the share that must look like noise
+OVERSHOOT = 1.25  # times a probe's disagreement with the labels: the most noise that networks may claim
 PAIR_TIES = 0.2  # the share of a class's rows that may be near ties with one other class
 
 
@@ -35,6 +36,17 @@ def too_weak(scores: Scores, clean_prob: Tensor, unsure: float) -> bool:
     """Whether the noise that was found could be the confident mistakes of a classifier that is often `unsure`."""
     disagreement = (scores.best != scores.classes[:, 0]).float().mean()
     return bool(unsure > 0.1 and 1 - clean_prob.mean() < EXPLAINED * unsure * disagreement)
+
+
+def overclaims(clean_prob: Tensor, witness: Guesses) -> bool:
+    """Whether more noise was found than there can be. Held-out guesses differ from nearly every wrong label.
+
+    A half-trained network is sure of its mistakes, and makes them by whole classes, just as label errors come.
+    """
+    differs = (witness.guess != witness.given).float()
+    return bool(
+        1 - clean_prob.mean() > OVERSHOOT * differs.mean() + 2 * differs.std(correction=0) / len(differs) ** 0.5
+    )
 
 
 def blind(scores: Scores, first: Guesses, one: Tensor, other: Tensor, classes: int) -> Tensor:

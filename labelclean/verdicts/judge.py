@@ -25,6 +25,7 @@ class Evidence:
     scores: Scores  # of every row, near 1 for its class and 0 for the others
     apart: float
     first: guards.Guesses
+    witness: guards.Guesses | None = None  # a probe's, where the scores are the networks' alone
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Judgement:
     rare: Tensor  # rows of classes that are too small to judge
     unjudged: Tensor  # rows that are doubted on evidence that is too weak
     unsure: float = 0  # up to 1, where the classes do not form clusters at all
-    weakness: str | None = None  # "chance" or "weak", where that holds for the whole dataset
+    weakness: str | None = None  # "chance", "untrained" or "weak", where that holds for the whole dataset
     blind_pairs: list[tuple[int, int]] = field(default_factory=list)  # the most frequent first
     alike_classes: list[int] = field(default_factory=list)  # those whose bulk is near-duplicates, and doubted
 
@@ -73,13 +74,17 @@ def probe(unit: Tensor, table: Table, group: Rows, truth: Tensor, seed: int) -> 
     return Evidence(scores, fitted.apart, guards.Guesses(fitted.first_guess, fitted.given))
 
 
-def with_networks(evidence: Evidence | None, networks: Scores, table: Table) -> Evidence:
+def networks_alone(probed: Evidence | None, networks: Scores, table: Table) -> Evidence:
+    """The networks' probabilities as the evidence. The probe only checks that they have learnt enough."""
+    scores = networks.flattened(0.5, table.classes)
+    learnt = scores[torch.from_numpy(table.learnable)]
+    first = guards.Guesses(learnt.best, learnt.classes[:, 0])
+    return Evidence(scores, noise.separation(learnt, table.classes), first, probed.first if probed else None)
+
+
+def with_networks(evidence: Evidence, networks: Scores, table: Table) -> Evidence:
     """Add the networks' probabilities, by as much as they surely help to explain the given labels."""
     rows = torch.from_numpy(np.flatnonzero(table.learnable))
-    if evidence is None:
-        scores = networks.flattened(0.5, table.classes)
-        first = guards.Guesses(scores[rows].best, scores.classes[rows, 0])
-        return Evidence(scores, noise.separation(scores[rows], table.classes), first)
     classes, values = evidence.scores.classes, evidence.scores.values
     # A softmax always finds a class. The networks say which, and the probe how far the image is of any.
     mass = evidence.scores.ranked(3).values.sum(1, keepdim=True).clamp(0, 1)
@@ -125,6 +130,8 @@ def judge(evidence: Evidence, table: Table, group: Rows, truth: Tensor, calibrat
     result.unsure = 1 - max(evidence.apart, noise.separation(scores[rows], table.classes))
     if guards.near_chance(evidence.first, table.classes):
         result.weakness = "chance"
+    elif evidence.witness and guards.overclaims(probs[rows, 0], evidence.witness):
+        result.weakness = "untrained"
     elif guards.too_weak(scores[rows], probs[rows, 0], result.unsure):
         result.weakness = "weak"
     rival = Scores(scores.classes[:, 1:], probs[:, 1:]).ranked(1)

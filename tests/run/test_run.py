@@ -11,7 +11,7 @@ import pytest
 import timm
 import torch
 from click.testing import CliRunner
-from digits import FLAGS, NAMES, SMALL, f1
+from digits import FLAGS, NAMES, SMALL, f1, write_digits
 from fake_run import edit_manifest, make_images
 from PIL import Image
 
@@ -19,6 +19,7 @@ import labelclean
 from labelclean import LabelcleanError, demo
 from labelclean.cli import main
 from labelclean.runfolder import RunFolder
+from labelclean.settings import Judging
 
 QUICK = SMALL | {"effort": "quick"}
 
@@ -174,6 +175,25 @@ def test_a_mistake_gets_a_short_error_with_the_cure(arguments, message, tmp_path
     printed = CliRunner().invoke(main, ["run", str(make_images(tmp_path / "images", per_class=1)), *arguments])
     assert printed.exit_code == 1
     assert message in printed.stderr.splitlines()[-1]
+
+
+def test_the_help_names_the_real_threshold():
+    printed = CliRunner().invoke(main, ["refine", "--help"], terminal_width=200)
+    assert f"[default: {Judging().threshold}]" in printed.stdout
+
+
+@pytest.mark.parametrize(("method", "epochs"), [("fused", 3), ("ce", 2), ("ce", 5)])
+def test_a_half_trained_network_leaves_clean_labels_alone(method, epochs, tmp_path, monkeypatch):
+    monkeypatch.setattr("digits.NAMES", tuple("abcdefghij"))
+    write_digits(tmp_path / "images", train=600, wrong_every=None)
+    training = {"epochs": epochs, "warmup_epochs": 1}
+    result = labelclean.run(
+        tmp_path / "images", tmp_path / "run", recipe="cifar10-short", method=method, training=training
+    )
+    assert result.info["accuracy"]["test"]["top1"] < 0.9
+    assert "all labels stay" in result.info["notes"][0]
+    assert (result.manifest.decision == "keep").all()
+    assert (labelclean.refine(result).manifest.decision == "keep").all()
 
 
 def test_too_little_memory_says_what_to_do_without_a_traceback(tmp_path, monkeypatch):

@@ -98,7 +98,7 @@ def test_networks_do_not_favour_a_label_for_being_on_their_shortlist():
     evidence, table, true = among_1000_classes(0.2, height=0.12)
     logits = torch.randn(4000, 1000, generator=torch.Generator().manual_seed(1)) + 6 * one_hot(torch.from_numpy(true))
     networks = shortlist(logits.softmax(1), torch.from_numpy(table.labels))
-    for blend in (judge.with_networks(evidence, networks, table), judge.with_networks(None, networks, table)):
+    for blend in (judge.with_networks(evidence, networks, table), judge.networks_alone(None, networks, table)):
         assert blend.scores.values[table.labels != true, 0].median() == pytest.approx(0, abs=0.002)
 
 
