@@ -30,6 +30,9 @@ LEAST_SHARPNESS = 1.2
 # Doubt that is spread over hundreds of classes looks just like random labels, but a classifier's own lies with a few
 # rivals. So for the median row, the unlisted classes together are held to these odds against its best one.
 UNLISTED_ODDS = 0.01
+SUREST_SHARE = 0.2  # of the rows, by margin: the least noise is read from them
+OWN_MISTAKES = 0.25  # for each right guess on those rows, the most that the classifier may make
+HEAVY = 2 / 3  # of all disagreement. A smaller share of deep ranks can be a weak classifier's own.
 FOREIGN_GAIN = 0.004  # per row: the log likelihood that "of no class" must add to be believed
 FOREIGN_LOGITS, NO_FOREIGN = (-9.0, -1.0), (-25.0, -25.0)
 
@@ -50,6 +53,26 @@ def separation(scores: Scores, classes: int) -> float:
     """1 where the classes are clusters, down to 0 where near ties are as common as in a shapeless cloud."""
     shapeless = 0.39 - 0.26 / classes  # the share of near ties among Gaussian scores
     return float(np.interp(float(scores.near_tie.float().mean()) / shapeless, (0.55, 0.85), (1, 0)))
+
+
+def least_noise(scores: Scores, classes: int) -> float:
+    """The share of labels that are surely random, or 0 where the scores do not show it.
+
+    Under heavy noise all scores are faint, and likelihood takes the noise for doubt. The ranks still tell: a classifier
+    that errs has the label among its next choices, while a random label is as likely at any rank.
+    """
+    listed, margin = scores.values.shape[1] - 1, scores.margin
+    if classes - listed <= listed:  # too few are unlisted to count by
+        return 0
+    rank = (scores.values[:, 1:] >= scores.values[:, :1]).sum(1)
+    counts = torch.bincount(rank[margin >= margin.quantile(1 - SUREST_SHARE)], minlength=listed + 1).numpy()
+    first, near, beyond, rows = counts[0], counts[1:-1].sum(), counts[-1], counts.sum()
+    random = beyond / (classes - listed)  # labels at each rank
+    right, mistakes = first - random, near - (listed - 1) * random
+    # Both figures are taken at their worst, by two standard errors.
+    accurate = max(mistakes, 0) + 2 * np.sqrt(near + 1) <= OWN_MISTAKES * right
+    share = (beyond - 2 * np.sqrt(beyond * (1 - beyond / rows))) / rows * (classes - 1) / (classes - listed)
+    return min(float(share), 0.98) if accurate and share > HEAVY * (rank > 0).float().mean() else 0
 
 
 class _Counts:
@@ -102,6 +125,7 @@ def infer(
     ruled_out = -1e4 * (settled & (pad(scores.classes, (0, 2), value=UNKNOWN) != truth[:, None]))
     label_share = shares[scores.classes[:, :1]].log()
     class_share = shares[scores.classes].log() - (shares * shares.log()).sum()
+    lowest = torch.tensor(least_noise(scores, len(shares))).logit()
     counts = _Counts(scores, shares, weight)
     sure = margin >= margin.quantile(1 - SURE_SHARE)
     counts.update(((scores.classes == scores.best[:, None]) & sure[:, None]).float())
@@ -114,7 +138,7 @@ def infer(
         log_sharpness, balance, level, slope, log_class_prior, log_pair_prior, misled, foreign_logit = point
         class_prior, pair_prior = log_class_prior.exp(), log_pair_prior.exp()  # in rows' worth of counts
         rate = (counts.wrong[rows] + class_prior * counts.rate) / (counts.rows[rows] + class_prior)
-        odds = rate.logit(1e-6) + level + slope * ambiguity[rows]
+        odds = (rate.logit(1e-6) + level + slope * ambiguity[rows]).maximum(lowest)
         pair = (counts.confused[rows] + pair_prior * counts.at_random[rows]) / (counts.wrong[rows] + pair_prior)
         wrong = logsigmoid(odds) + pair.lerp(by_looks[rows], misled).log()
         stray = label_share[rows] + np.log(counts.rate)

@@ -94,6 +94,23 @@ def test_random_labels_among_many_classes_are_not_taken_for_doubt(rate):
     assert 1 - belief.probs[:, 0].mean() == pytest.approx((table.labels != true).mean(), abs=0.03)
 
 
+def test_heavy_noise_is_found_among_many_classes_that_overlap():
+    features, true = clusters([300] * 40, apart=5.5)
+    labels = noisy_labels(true, 40, 0.8)
+    made, _ = clean(features, labels)
+    assert 1 - made.clean_prob.mean() == pytest.approx((labels != true).mean(), rel=0.05)
+    assert (made.refined == true)[made.among("mislabelled")].mean() > 0.9
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@for_any(st.sampled_from([24, 100, 1000]), st.sampled_from([30, 200, 3000]), st.floats(0, 5), st.integers(0, 99))
+def test_a_weak_classifier_alone_sets_no_floor_under_the_noise(classes, rows, strength, seed):
+    luck = torch.Generator().manual_seed(seed)
+    true = torch.randint(classes, (rows,), generator=luck)
+    values = torch.randn(rows, classes, generator=luck) + strength * one_hot(true, classes)
+    assert noise.least_noise(shortlist(values, true), classes) == 0
+
+
 def test_networks_do_not_favour_a_label_for_being_on_their_shortlist():
     evidence, table, true = among_1000_classes(0.2, height=0.12)
     logits = torch.randn(4000, 1000, generator=torch.Generator().manual_seed(1)) + 6 * one_hot(torch.from_numpy(true))
