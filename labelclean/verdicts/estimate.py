@@ -63,7 +63,7 @@ def estimate_from(features: Tensor, labels: Rows, classes: int, seed: int) -> Es
     everyone, each = np.ones(len(labels), bool), np.arange(len(labels))
     table = Table(labels, classes, 0 * each, everyone, ~everyone, everyone, each.astype(np.uint64))
     truth = torch.full((len(labels),), UNKNOWN)
-    evidence = judge.probe(describe(features.numpy(), None, everyone, seed), table, each, truth, seed)
+    evidence = judge.probe(describe(features.numpy(), None, everyone, seed), table, each, truth, seed, draws=1)
     shares = torch.bincount(torch.from_numpy(labels), minlength=classes) / len(labels)
     probs = Scores(evidence.scores.classes, noise.infer(evidence.scores, shares, truth, evidence.apart).probs)
     return _anchored(estimate(probs, table), evidence, labels, classes)

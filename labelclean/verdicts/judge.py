@@ -7,11 +7,14 @@ import torch
 from torch import Tensor
 
 from labelclean.verdicts import guards, noise
-from labelclean.verdicts.probe import Probe
+from labelclean.verdicts.probe import LANDMARKS, Probe
 from labelclean.verdicts.scores import CHUNK, UNKNOWN, Scores, join, shortlist
 from labelclean.verdicts.survey import Mask, Rows, Table
 
 PROBE_ROWS = 60_000
+# In a small class, a few look-alike rows can talk one another into a wrong label. Which ones do depends on the draw of
+# landmarks, so a small dataset gets the mean of several probes.
+DRAWS, DRAWN_ROWS = 3, 12_000  # the most probes, and the rows that they may learn in all
 CLASS_ROWS = 20  # that each class gives to the probe before the rest are drawn at random
 SHARES = (0, 0.15, 0.3, 0.5)  # that the networks may have in the evidence
 CAUTION = 2  # standard errors that are taken off their gain, so that they do not get a share by luck
@@ -62,16 +65,20 @@ def _probe_rows(table: Table, group: Rows, settled: Mask, seed: int) -> Rows:
     return np.sort(rows)
 
 
-def probe(unit: Tensor, table: Table, group: Rows, truth: Tensor, seed: int) -> Evidence:
-    """Score every row by a probe that learnt neither its label nor that of a near-duplicate."""
+def probe(unit: Tensor, table: Table, group: Rows, truth: Tensor, seed: int, draws: int = DRAWS) -> Evidence:
+    """Score every row by probes that learnt neither its label nor that of a near-duplicate."""
     rows, labels = _probe_rows(table, group, truth.numpy() != UNKNOWN, seed), torch.from_numpy(table.labels)
-    fitted = Probe(unit[rows], labels[rows], truth[rows], table.classes, seed)
+    # Where every row is a landmark, there is nothing to draw.
+    draws = max(1, min(draws, DRAWN_ROWS // len(rows))) if len(rows) > LANDMARKS[0] else 1
+    probes = [Probe(unit[rows], labels[rows], truth[rows], table.classes, seed + draw) for draw in range(draws)]
     twin = torch.full((len(group),), -1)
     twin[group[rows]] = torch.arange(len(rows))
     twin = twin[group]
-    chunks = torch.arange(len(group)).split(CHUNK)
-    scores = join([shortlist(fitted.scores(unit[part], twin[part]), labels[part], truth[part]) for part in chunks])
-    return Evidence(scores, fitted.apart, guards.Guesses(fitted.first_guess, fitted.given))
+    parts = []
+    for part in torch.arange(len(group)).split(CHUNK):
+        values = torch.stack([fitted.scores(unit[part], twin[part]) for fitted in probes]).mean(0)
+        parts.append(shortlist(values, labels[part], truth[part]))
+    return Evidence(join(parts), probes[0].apart, guards.Guesses(probes[0].first_guess, probes[0].given))
 
 
 def networks_alone(probed: Evidence | None, networks: Scores, table: Table) -> Evidence:

@@ -69,6 +69,21 @@ def test_every_class_gets_a_landmark_where_there_are_few_to_go_round(monkeypatch
     assert np.bincount(true, probe.first_guess.numpy() == true).min() >= 10
 
 
+def test_verdicts_on_small_classes_hang_less_on_the_seed_than_one_probe_does(monkeypatch):
+    for module in ("probe", "judge"):
+        monkeypatch.setattr(f"labelclean.verdicts.{module}.LANDMARKS", (64, 128))
+    features, true = clusters([25] * 12, apart=8, width=256)
+    everyone, each, truth = np.ones(300, bool), np.arange(300), torch.full((300,), UNKNOWN)
+    table = Table(noisy_labels(true, 12, 0.2), 12, 0 * true, everyone, ~everyone, everyone, each.astype(np.uint64))
+    unit = describe(features, None, everyone, 0)
+
+    def spread(**options):
+        found = [judge.judge(judge.probe(unit, table, each, truth, s, **options), table, each, truth) for s in (0, 9)]
+        return (found[0].probs.values[:, 0] - found[1].probs.values[:, 0]).square().mean()
+
+    assert spread() < 0.6 * spread(draws=1)
+
+
 def test_errors_among_many_small_classes_are_found_though_few_classes_are_listed():
     features, true = clusters([10] * 300, apart=16, width=384)
     labels = noisy_labels(true, 300, 0.1)
