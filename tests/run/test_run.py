@@ -5,7 +5,6 @@ import json
 import shutil
 from pathlib import Path
 
-import datasets
 import pandas as pd
 import pytest
 import timm
@@ -99,6 +98,8 @@ def test_a_messy_folder(finished, digits, tmp_path, monkeypatch):
 
 
 def test_a_python_dataset_comes_back_cleaned_and_gets_a_folder_of_its_own(finished, digits, tmp_path, monkeypatch):
+    import datasets  # here, so that the other tests run without it
+
     monkeypatch.chdir(tmp_path)
     truth = digits[1][digits[1].index.str.startswith("train")]
     columns = {
