@@ -1,7 +1,7 @@
 """One network with its optimiser, and the two kinds of epoch that it can be given."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -10,13 +10,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, dropout
 
 from labelclean import distributed
-from labelclean.backbone.preact import PreActResNet
 from labelclean.errors import LabelcleanError
 from labelclean.training import augment, losses
 from labelclean.training.inputs import Inputs
 from labelclean.training.network import Network
 from labelclean.training.plan import Plan
-from labelclean.training.replay import Replay
 
 Rows = NDArray[np.intp]
 HEAD_RATE = 0.15  # AdamW's rate for the classifier, times its number of inputs
@@ -28,8 +26,6 @@ class Learner:
     def __init__(self, network: Network, inputs: Inputs, plan: Plan, advance: Callable[[float], None]) -> None:
         self.network, self.inputs, self.plan, self.advance = network.to(inputs.device), inputs, plan, advance
         self.augments = inputs.kind == "pixels"
-        # Another timm model may wait for the device as it runs, which a recording cannot hold.
-        self.replays = inputs.device.type == "cuda" and any(isinstance(m, PreActResNet) for m in network.modules())
         body, heads = list(network.body.parameters()), [*network.head.parameters(), *network.projection.parameters()]
         head_rate = HEAD_RATE / network.head.in_features if plan.optimizer == "adamw" else plan.learning_rate
         self.rates = (plan.learning_rate, head_rate)
@@ -53,68 +49,57 @@ class Learner:
     def supervised(self, rows: Rows, labels: Rows, penalty: bool = False) -> float:
         """An epoch of plain cross-entropy. `labels` has an entry for every row of the inputs."""
 
-        def draw(batch: Rows) -> list[Tensor]:
-            return [self._view(self.inputs.batch(batch), strong=False), self.inputs.send(labels[batch])]
-
-        def loss_of(view: Tensor, given: Tensor) -> Tensor:
-            logits = self.network(view)
-            loss = cross_entropy(logits, given)
+        def step(batch: Rows) -> Tensor:
+            logits = self.network(self._view(self.inputs.batch(batch), strong=False))
+            loss = cross_entropy(logits, self.inputs.send(labels[batch]))
             return loss + losses.confidence_penalty(logits) if penalty else loss
 
         steps = self._steps(rows)
-        return self._optimise(loss_of, map(draw, self._batches(rows, steps)), steps)
+        return self._optimise(map(step, self._batches(rows, steps)), steps)
 
     def semi_supervised(
         self, clean: Rows, noisy: Rows, labels: Rows, weights: NDArray[np.float32], peer: Network, prior: Tensor
     ) -> float:
         """An epoch of DivideMix: refine the clean rows' labels, guess the others' with the peer, and mix."""
-        plan, steps, send = self.plan, self._steps(clean), self.inputs.send
+        plan, steps = self.plan, self._steps(clean)
         ramp = max(1, min(plan.ramp_epochs, plan.epochs - plan.warmup_epochs))
-        copies = 1 + self.augments
         peer.eval()
 
-        def draw(at: int, labelled: Rows, unlabelled: Rows) -> list[Tensor]:
+        def step(at: int, labelled: Rows, unlabelled: Rows) -> Tensor:
             batch = self.inputs.batch(np.concatenate([labelled, unlabelled]))
-            views = [self._view(batch, strong) for strong in (False, False, True, True)] if self.augments else [batch]
-            alpha = plan.mixup_alpha
-            other = 0.5 - abs(self.luck.beta(alpha, alpha) - 0.5) if alpha else 0.0  # each row stays mostly itself
-            partners = self.luck.permutation(copies * len(batch))
-            share = min(1, (self.epoch - plan.warmup_epochs + at / steps) / ramp)
-            shares = np.array([other, share * plan.unlabelled_weight], np.float32)
-            return [send(labels[labelled]), send(weights[labelled]), send(partners), send(shares), *views]
-
-        def loss_of(given: Tensor, trust: Tensor, partners: Tensor, shares: Tensor, *views: Tensor) -> Tensor:
-            weak, strong = views[:copies], views[copies:]
-            known, unknown = len(given), len(weak[0]) - len(given)
-            other, unlabelled_weight = shares
-
-            def mixup(values: Tensor) -> Tensor:
-                return values.lerp(values[partners], other)
-
+            known = len(labelled)
+            with torch.no_grad():
+                views = [self._view(batch, strong=False) for _ in range(1 + self.augments)]
             # Pixels are mixed before the body. Cached inputs are mixed after it, so one pass serves targets and loss.
-            embedded = None if self.augments else self.network.embed(weak[0])
+            embedded = None if self.augments else self.network.embed(batch)
             with torch.no_grad():
                 own = (
-                    self._mean_probs(self.network, weak) if embedded is None else self.network.head(embedded).softmax(1)
+                    self._mean_probs(self.network, views)
+                    if embedded is None
+                    else self.network.head(embedded).softmax(1)
                 )
+                given, trust = self.inputs.send(labels[labelled]), self.inputs.send(weights[labelled])
                 targets = losses.refine(given, trust, own[:known])
-                if unknown:
-                    guesses = (own[known:] + self._mean_probs(peer, [view[known:] for view in weak])) / 2
+                if len(unlabelled):
+                    guesses = (own[known:] + self._mean_probs(peer, [view[known:] for view in views])) / 2
                     targets = torch.cat([targets, guesses])
                 targets = losses.sharpen(targets, plan.sharpening)
 
             if embedded is None:
+                strong = [self._view(batch, strong=True) for _ in views]
                 parts = [view[:known] for view in strong] + [view[known:] for view in strong]
                 targets = torch.cat([targets[:known].repeat(2, 1), targets[known:].repeat(2, 1)])
-                logits, known = self.network(mixup(torch.cat(parts).float())), 2 * known
+                mixed, targets = self._mixup(torch.cat(parts).float(), targets)
+                logits, known = self.network(mixed), 2 * known
             else:
-                logits = self.network.head(mixup(embedded))
-            targets = mixup(targets)
+                mixed, targets = self._mixup(embedded, targets)
+                logits = self.network.head(mixed)
 
             loss = cross_entropy(logits[:known], targets[:known]) + plan.prior_weight * losses.prior_loss(logits, prior)
-            if unknown:
-                loss = loss + unlabelled_weight * losses.unlabelled_loss(logits[known:], targets[known:])
-            if plan.contrastive_weight and unknown > 1:
+            if len(unlabelled):
+                share = min(1, (self.epoch - plan.warmup_epochs + at / steps) / ramp)
+                loss = loss + share * plan.unlabelled_weight * losses.unlabelled_loss(logits[known:], targets[known:])
+            if plan.contrastive_weight and len(unlabelled) > 1:
                 if embedded is None:
                     pairs = self.network.embed(torch.cat(parts[2:]))
                 else:
@@ -122,8 +107,7 @@ class Learner:
                 loss = loss + plan.contrastive_weight * losses.contrastive_loss(self.network.projection(pairs))
             return loss
 
-        batches = map(draw, range(steps), self._batches(clean, steps), self._batches(noisy, steps))
-        return self._optimise(loss_of, batches, steps)
+        return self._optimise(map(step, range(steps), self._batches(clean, steps), self._batches(noisy, steps)), steps)
 
     def _steps(self, rows: Rows) -> int:
         return math.ceil(len(rows) / self.plan.batch_size)
@@ -143,31 +127,30 @@ class Learner:
         return augment.weak(batch, self.generator, self.plan.flip)
 
     @staticmethod
-    def _mean_probs(network: Network, views: Sequence[Tensor]) -> Tensor:
-        return network(torch.cat([*views])).softmax(1).unflatten(0, (len(views), -1)).mean(0)
+    def _mean_probs(network: Network, views: list[Tensor]) -> Tensor:
+        return network(torch.cat(views)).softmax(1).unflatten(0, (len(views), -1)).mean(0)
+
+    def _mixup(self, inputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        alpha = self.plan.mixup_alpha
+        other = 0.5 - abs(self.luck.beta(alpha, alpha) - 0.5) if alpha else 0.0  # each row stays mostly itself
+        partners = self.inputs.send(self.luck.permutation(len(inputs)))
+        return inputs.lerp(inputs[partners], other), targets.lerp(targets[partners], other)
 
     def _schedule(self, epoch: float) -> float:
         if self.plan.decay_every:
             return 0.1 ** (epoch // self.plan.decay_every)
         return min(1, 0.1 + 4 * epoch) * (1 + math.cos(math.pi * epoch / self.epochs)) / 2
 
-    def _optimise(self, loss_of: Callable[..., Tensor], batches: Iterator[list[Tensor]], count: int) -> float:
-        """All that differs between an epoch's steps is in `batches`, so that a GPU can replay the rest."""
-
-        def gradients(*batch: Tensor) -> Tensor:
-            self.optimizer.zero_grad()
-            loss = loss_of(*batch)
-            loss.backward()
-            return loss.detach()
-
-        step = Replay(gradients, self.inputs.device) if self.replays else gradients
+    def _optimise(self, steps: Iterator[Tensor], count: int) -> float:
         total = torch.zeros((), device=self.inputs.device)
-        for at, batch in enumerate(batches):
+        for at, loss in enumerate(steps):
             for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                 group["lr"] = rate * self._schedule(self.epoch + at / count)
-            total += step(*batch) / count
+            self.optimizer.zero_grad()
+            loss.backward()
             distributed.average(p.grad for p in self.network.parameters() if p.grad is not None)
             self.optimizer.step()
+            total += loss.detach() / count
             self.advance(1 / count)
         distributed.average([total, *self.network.body.buffers()])
         if not all(bool(value.isfinite().all()) for value in (total, *self.network.parameters())):

@@ -62,10 +62,7 @@ class Network(nn.Module):
     def embeddings(self, inputs: Inputs, rows: NDArray[np.intp], batch_size: int) -> Iterator[tuple[slice, Tensor]]:
         """The embeddings of `rows`, a slice of them at a time. Workers share the work, and each gets all of it."""
         self.eval()
-        if inputs.kind == "features":
-            batch_size = CHUNK
-        elif inputs.device.type != "cpu":
-            batch_size *= 4  # with no gradients to keep, this takes less room than a training step
+        batch_size = CHUNK if inputs.kind == "features" else batch_size
         for start in range(0, len(rows), CHUNK):
             mine = np.array_split(rows[start : start + CHUNK], distributed.size())[distributed.rank()]
             parts = [self.embed(inputs.batch(mine[at : at + batch_size])) for at in range(0, len(mine), batch_size)]
