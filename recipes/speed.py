@@ -98,8 +98,7 @@ def photos(images: int, effort: str) -> None:
 @main.command()
 @click.option("--images", default=512, show_default=True, help="Half of them are clean.")
 @click.option("--device", "name", default="cpu", show_default=True)
-@click.option("--workers", default=0, show_default=True, help="Processes that make the plain loop's batches.")
-def epoch(images: int, name: str, workers: int) -> None:
+def epoch(images: int, name: str) -> None:
     """One network's epoch of the cifar10 recipe, beside a float32 loop with a DataLoader and PIL transforms."""
     rng, device = np.random.default_rng(0), torch.device(name)
     pixels, labels = rng.integers(256, size=(images, 3, 32, 32), dtype=np.uint8), rng.integers(10, size=images)
@@ -122,8 +121,8 @@ def epoch(images: int, name: str, workers: int) -> None:
         return [torch.stack([make(picture) for picture in pictures]) for make in (weak, weak, strong, strong)]
 
     def plain() -> None:
-        size = plan.batch_size  # the first half of a batch counts as clean
-        for batch in DataLoader(range(images), 2 * size, collate_fn=views, num_workers=workers):
+        size = plan.batch_size
+        for batch in DataLoader(range(images), 2 * size, collate_fn=views):  # the first half counts as clean
             *guides, first, second = (view.to(device) for view in batch)
             with torch.no_grad():
                 targets = sum(network(view).softmax(1) for view in guides) / 2
@@ -138,7 +137,7 @@ def epoch(images: int, name: str, workers: int) -> None:
             loss.item()
 
     for title, work in (("labelclean", lambda: learner.semi_supervised(*sets)), ("plain loop", plain)):
-        print(f"{title}: {min(seconds(work) for _ in range(2)):.2f} s")
+        print(f"{title}: {min(seconds(work) for _ in range(2)):.1f} s")
 
 
 if __name__ == "__main__":
